@@ -32,23 +32,27 @@ enum Result {
 using Lock = std::unique_lock<std::mutex>;
 using Work = std::function<void()>;
 struct Stream;
+class Multiprocessors;
 
 struct Context {
-    int ordinal; // among the cards that this process sees
-    int card;    // among those of the machine
+    int ordinal; // among the GPUs that this process sees
+    int gpu;     // among those of the machine
+    Multiprocessors *multiprocessors;
 };
 
-// card.cpp
+// gpu.cpp
 long setting(const char *name, long otherwise);
 Context *current_context();
 // Fails without a current context, or if the environment asks for `call` to fail.
 Result need_context(const char *call = __builtin_FUNCTION());
+// As `need_context`, for a call that takes a resource. It also fails if this is the one that is to run out.
+Result need_resource(const char *call = __builtin_FUNCTION());
 
 // stream.cpp
 Result enqueue(Stream *stream, Work work);
 Result run_now(Stream *stream, Work work);
 Result refuse_in_capture();
-Result wait_for_card();
+Result wait_for_gpu();
 // Gives up the CPU between two polls of a word that someone else sets.
 void pause_after(unsigned polls);
 

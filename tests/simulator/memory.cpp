@@ -1,5 +1,5 @@
 // Device memory is cut from one memory file that other processes open through /proc. No part of the file is used
-// twice, so a write through a stale mapping is lost; addresses do come back, as they do on a card.
+// twice, so a write through a stale mapping is lost; addresses do come back, as they do on a GPU.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,11 +12,11 @@
 
 #include "driver.h"
 
-enum class Kind { PLAIN, MANAGED, POOLED, IMPORTED, PINNED };
+enum class Kind { PLAIN, MANAGED, POOLED, IMPORTED, REGISTERED, PINNED };
 
 // Where an allocation is in its owner's file. It is also the IPC handle.
 struct Place {
-    int process, file, card;
+    int process, file, gpu;
     size_t offset, bytes;
     char padding[32];
 };
@@ -37,6 +37,7 @@ static auto &allocations = *new std::map<char *, Allocation>;
 static size_t used_bytes, file_bytes;
 static unsigned accesses;
 
+static bool on_host(Kind kind) { return kind == Kind::REGISTERED || kind == Kind::PINNED; }
 static size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 static size_t total_bytes() { return size_t(setting("MEMORY_MIB", 16384)) << 20; }
 static char *page_of(char *address) { return address - uintptr_t(address) % PAGE; }
@@ -47,7 +48,7 @@ static auto containing(char *address) {
 }
 
 static void protect(char *address, const Allocation &allocation) {
-    if (!HIDDEN || allocation.kind == Kind::MANAGED || allocation.kind == Kind::PINNED) return;
+    if (!HIDDEN || allocation.kind == Kind::MANAGED || on_host(allocation.kind)) return;
     mprotect(page_of(address), round_up(allocation.place.bytes, PAGE), accesses ? PROT_READ | PROT_WRITE : PROT_NONE);
 }
 
@@ -74,17 +75,17 @@ static char *map(int file, const Place &place) {
     return static_cast<char *>(start) + span - round_up(place.bytes, 256);
 }
 
-static Result allocate(char **address, size_t bytes, Kind kind) {
-    TRY(need_context());
+static Result allocate(char **address, size_t bytes, Kind kind, const char *call = __builtin_FUNCTION()) {
+    TRY(need_resource(call));
     TRY(refuse_in_capture());
     if (bytes == 0) return INVALID_VALUE;
     static const int file = memfd_create("simulated-gpu", MFD_CLOEXEC);
     const Lock lock(mutex);
-    const Place place{getpid(), file, current_context()->card, file_bytes, bytes, {}};
-    if (bytes > total_bytes() || used_bytes + bytes > total_bytes()) return OUT_OF_MEMORY;
+    const Place place{getpid(), file, current_context()->gpu, file_bytes, bytes, {}};
+    if (!on_host(kind) && (bytes > total_bytes() || used_bytes + bytes > total_bytes())) return OUT_OF_MEMORY;
     if (ftruncate(file, file_bytes += round_up(bytes, PAGE)) != 0 || !(*address = map(file, place))) return OUT_OF_MEMORY;
     memset(*address, 0xa5, std::min<size_t>(bytes, 65536)); // new memory is not zero
-    used_bytes += bytes;
+    if (!on_host(kind)) used_bytes += bytes;
     remember(*address, kind, place);
     return SUCCESS;
 }
@@ -96,9 +97,9 @@ static Result release(char *address, std::initializer_list<Kind> kinds) {
     if (--found->second.users > 0) return SUCCESS;
     const Allocation gone = allocations.extract(found).mapped();
     const size_t span = round_up(gone.place.bytes, PAGE);
-    if (gone.kind != Kind::PINNED) munmap(page_of(address), span + PAGE);
-    if (gone.kind == Kind::PINNED || gone.kind == Kind::IMPORTED) return SUCCESS;
-    used_bytes -= gone.place.bytes;
+    if (gone.kind != Kind::REGISTERED) munmap(page_of(address), span + PAGE);
+    if (gone.kind == Kind::REGISTERED || gone.kind == Kind::IMPORTED) return SUCCESS;
+    if (!on_host(gone.kind)) used_bytes -= gone.place.bytes;
     return fallocate(gone.place.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, gone.place.offset, span) ? INVALID_VALUE : SUCCESS;
 }
 
@@ -107,7 +108,7 @@ DRIVER_CALL cuMemAllocManaged(char **address, size_t bytes, unsigned) { return a
 DRIVER_CALL cuMemAllocAsync(char **address, size_t bytes, Stream *) { return allocate(address, bytes, Kind::POOLED); }
 
 DRIVER_CALL cuMemFree_v2(char *address) {
-    TRY(wait_for_card());
+    TRY(wait_for_gpu());
     return address ? release(address, {Kind::PLAIN, Kind::MANAGED, Kind::POOLED}) : SUCCESS;
 }
 
@@ -124,19 +125,27 @@ DRIVER_CALL cuMemGetInfo_v2(size_t *free_bytes, size_t *bytes) {
     return need_context();
 }
 
+DRIVER_CALL cuMemHostAlloc(char **address, size_t bytes, unsigned) { return allocate(address, bytes, Kind::PINNED); }
+DRIVER_CALL cuMemAllocHost_v2(char **address, size_t bytes) { return allocate(address, bytes, Kind::PINNED); }
+
+DRIVER_CALL cuMemFreeHost(char *address) {
+    TRY(wait_for_gpu());
+    return release(address, {Kind::PINNED});
+}
+
 DRIVER_CALL cuMemHostRegister_v2(char *address, size_t bytes, unsigned) {
-    TRY(need_context());
+    TRY(need_resource());
     TRY(refuse_in_capture());
     const Lock lock(mutex);
     if (bytes == 0) return INVALID_VALUE;
     if (containing(address) != allocations.end()) return ALREADY_REGISTERED;
-    remember(address, Kind::PINNED, {0, 0, 0, 0, bytes, {}});
+    remember(address, Kind::REGISTERED, {0, 0, 0, 0, bytes, {}});
     return SUCCESS;
 }
 
 DRIVER_CALL cuMemHostUnregister(char *address) {
-    TRY(wait_for_card());
-    return release(address, {Kind::PINNED}) ? NOT_REGISTERED : SUCCESS;
+    TRY(wait_for_gpu());
+    return release(address, {Kind::REGISTERED}) ? NOT_REGISTERED : SUCCESS;
 }
 
 DRIVER_CALL cuMemHostGetDevicePointer_v2(char **device_address, char *address, unsigned) {
@@ -155,10 +164,10 @@ DRIVER_CALL cuIpcGetMemHandle(Place *handle, char *address) {
 }
 
 DRIVER_CALL cuIpcOpenMemHandle_v2(char **address, Place handle, unsigned) {
-    TRY(need_context());
+    TRY(need_resource());
     TRY(refuse_in_capture());
     if (handle.process == getpid()) return INVALID_CONTEXT;
-    if (handle.card != current_context()->card && !setting("PEER_ACCESS", 1)) return PEER_ACCESS_UNSUPPORTED;
+    if (handle.gpu != current_context()->gpu && !setting("PEER_ACCESS", 1)) return PEER_ACCESS_UNSUPPORTED;
     const Lock lock(mutex);
     for (auto &[start, known] : allocations) {
         if (known.place.process == handle.process && known.place.offset == handle.offset) return *address = start, ++known.users, SUCCESS;
@@ -173,7 +182,7 @@ DRIVER_CALL cuIpcOpenMemHandle_v2(char **address, Place handle, unsigned) {
 }
 
 DRIVER_CALL cuIpcCloseMemHandle(char *address) {
-    TRY(wait_for_card());
+    TRY(wait_for_gpu());
     return release(address, {Kind::IMPORTED});
 }
 
@@ -185,7 +194,7 @@ DRIVER_CALL cuPointerGetAttributes(unsigned count, const int *names, void **valu
     for (unsigned index = 0; index < count; ++index) {
         const auto give = [&](auto value) { memcpy(values[index], &value, sizeof value); };
         switch (names[index]) {
-        case 2: give(!known ? 0 : about.kind == Kind::PINNED ? 1 : 2); break; // memory type: host 1, device 2
+        case 2: give(!known ? 0 : on_host(about.kind) ? 1 : 2); break; // memory type: host 1, device 2
         case 7: give(about.id); break;
         case 8: give(int(about.kind == Kind::MANAGED)); break;
         case 9: give(about.ordinal); break;
@@ -213,7 +222,7 @@ static Work copying(char *to, const char *from, size_t bytes) {
     };
 }
 
-// As on a card, a pageable source is read at once, and a copy to pageable memory blocks.
+// As on a GPU, a pageable source is read at once, and a copy to pageable memory blocks.
 DRIVER_CALL cuMemcpyAsync(char *to, char *from, size_t bytes, Stream *stream) {
     bool to_pageable, from_pageable;
     TRY(classify(to, bytes, &to_pageable));

@@ -13,12 +13,16 @@
 
 using Clock = std::chrono::steady_clock;
 
+static std::atomic<uint64_t> last_id;
+
 struct Capture {
+    const uint64_t id = ++last_id;
     std::vector<Work> work;
     bool open = true, spoiled = false;
 };
 
 struct Stream : std::enable_shared_from_this<Stream> {
+    const uint64_t id = ++last_id;
     std::deque<Work> queue;
     uint64_t queued = 0, done = 0;
     bool blocking = false, destroyed = false;
@@ -50,7 +54,7 @@ static std::mutex mutex;
 static auto &streams = *new std::vector<std::shared_ptr<Stream>>;
 
 static void serve(std::shared_ptr<Stream> stream) {
-    fesetenv(FE_DFL_ENV); // a card never traps
+    fesetenv(FE_DFL_ENV); // a GPU never traps
     Lock lock(mutex);
     while (stream->has_work.wait(lock, [&] { return stream->destroyed || !stream->queue.empty(); }), !stream->queue.empty()) {
         const Work work = std::move(stream->queue.front());
@@ -71,11 +75,22 @@ static Stream *start_stream(bool blocking) {
     return streams.back().get();
 }
 
-// Handles 0, 1 and 2 name default streams; here all are the legacy one.
+static void destroy(Stream *stream) {
+    const Lock lock(mutex);
+    stream->destroyed = true;
+    stream->has_work.notify_one();
+}
+
+// Handles 0 and 1 name the legacy stream, and 2 names the calling thread's own.
+static bool is_legacy(const Stream *handle) { return uintptr_t(handle) <= 1; }
 static bool is_default(const Stream *handle) { return uintptr_t(handle) <= 2; }
 
 static Stream &resolve(Stream *handle) {
     if (!is_default(handle)) return *handle;
+    if (!is_legacy(handle)) {
+        static thread_local const std::unique_ptr<Stream, void (*)(Stream *)> own(start_stream(true), destroy);
+        return *own;
+    }
     static Stream *const legacy = start_stream(false);
     return *legacy;
 }
@@ -101,7 +116,7 @@ static Stream &in_order(Stream *handle) {
     Stream &stream = resolve(handle);
     if (stream.blocking) append_wait(stream, tail(resolve(nullptr)));
     for (const auto &other : streams) {
-        if (is_default(handle) && other->blocking) append_wait(stream, tail(*other));
+        if (is_legacy(handle) && other->blocking) append_wait(stream, tail(*other));
     }
     return stream;
 }
@@ -128,7 +143,7 @@ Result refuse_in_capture() {
     return SUCCESS;
 }
 
-Result wait_for_card() {
+Result wait_for_gpu() {
     TRY(need_context());
     TRY(refuse_in_capture());
     Lock lock(mutex);
@@ -144,21 +159,25 @@ void pause_after(unsigned polls) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
-DRIVER_CALL cuCtxSynchronize() { return wait_for_card(); }
+DRIVER_CALL cuCtxSynchronize() { return wait_for_gpu(); }
 
 DRIVER_CALL cuStreamCreate(Stream **stream, unsigned non_blocking) {
-    TRY(need_context());
+    TRY(need_resource());
     const Lock lock(mutex);
     *stream = start_stream(!non_blocking);
     return SUCCESS;
 }
 
-DRIVER_CALL cuStreamDestroy_v2(Stream *stream) {
-    if (is_default(stream)) return INVALID_HANDLE;
+DRIVER_CALL cuStreamCreateWithPriority(Stream **stream, unsigned non_blocking, int) { return cuStreamCreate(stream, non_blocking); }
+DRIVER_CALL cuStreamDestroy_v2(Stream *stream) { return is_default(stream) ? INVALID_HANDLE : (destroy(stream), SUCCESS); }
+
+// The real driver does not allow this question during a capture either.
+DRIVER_CALL cuStreamGetId(Stream *handle, uint64_t *id) {
+    TRY(usable(handle));
     const Lock lock(mutex);
-    stream->destroyed = true;
-    stream->has_work.notify_one();
-    return SUCCESS;
+    Stream &stream = resolve(handle);
+    if (stream.capturing()) return stream.capture->spoiled = true, CAPTURE_UNSUPPORTED;
+    return *id = stream.id, SUCCESS;
 }
 
 DRIVER_CALL cuStreamSynchronize(Stream *handle) {
@@ -222,7 +241,7 @@ DRIVER_CALL cuStreamBatchMemOp_v2(Stream *stream, unsigned count, const MemoryOp
 }
 
 DRIVER_CALL cuEventCreate(Event **event, unsigned flags) {
-    TRY(need_context());
+    TRY(need_resource());
     *event = new Event{!(flags & 2), {}, {}, {}};
     return SUCCESS;
 }
@@ -264,7 +283,7 @@ DRIVER_CALL cuStreamWaitEvent(Stream *handle, Event *event, unsigned) {
     const Lock lock(mutex);
     Stream &stream = resolve(handle);
     if (event->capture) {
-        if (!event->capture->open || is_default(handle)) return CAPTURED_EVENT;
+        if (!event->capture->open || is_legacy(handle)) return CAPTURED_EVENT;
         stream.capture = event->capture;
     } else if (stream.capturing() && event->mark.stream) {
         return stream.capture->spoiled = true, CAPTURE_ISOLATION;
@@ -276,20 +295,27 @@ DRIVER_CALL cuStreamWaitEvent(Stream *handle, Event *event, unsigned) {
 
 using Graph = std::shared_ptr<Capture>;
 
-DRIVER_CALL cuStreamBeginCapture_v2(Stream *stream, int) {
-    if (is_default(stream)) return CAPTURE_UNSUPPORTED;
+DRIVER_CALL cuStreamBeginCapture_v2(Stream *handle, int) {
+    if (is_legacy(handle)) return CAPTURE_UNSUPPORTED;
     const Lock lock(mutex);
-    if (stream->capturing()) return ILLEGAL_STATE;
-    stream->capture = std::make_shared<Capture>();
+    Stream &stream = resolve(handle);
+    if (stream.capturing()) return ILLEGAL_STATE;
+    stream.capture = std::make_shared<Capture>();
     return SUCCESS;
 }
 
-DRIVER_CALL cuStreamIsCapturing(Stream *handle, int *status) {
+DRIVER_CALL cuStreamGetCaptureInfo_v2(Stream *handle, int *status, uint64_t *id, void *graph, void *nodes, void *node_count) {
+    if (graph || nodes || node_count) return NOT_SUPPORTED;
     TRY(usable(handle));
     const Lock lock(mutex);
     const Stream &stream = resolve(handle);
     *status = stream.capturing() ? 1 + stream.capture->spoiled : 0;
+    if (id && stream.capturing()) *id = stream.capture->id;
     return SUCCESS;
+}
+
+DRIVER_CALL cuStreamIsCapturing(Stream *stream, int *status) {
+    return cuStreamGetCaptureInfo_v2(stream, status, nullptr, nullptr, nullptr, nullptr);
 }
 
 DRIVER_CALL cuStreamEndCapture(Stream *handle, Graph **graph) {

@@ -1,4 +1,5 @@
-// Cards, their properties and their primary contexts.
+// GPUs, their properties and their primary contexts.
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "driver.h"
+#include "scheduler.h"
 
 static thread_local Context *context_stack[16];
 static thread_local unsigned context_depth;
@@ -16,14 +18,19 @@ long setting(const char *name, long otherwise) {
     return text && *text ? atol(text) : otherwise;
 }
 
+static int multiprocessor_count() {
+    static const int count = setting("MULTIPROCESSORS", 16);
+    return count;
+}
+
 static std::vector<Context> &contexts() {
     static auto *const visible = [] {
         auto *found = new std::vector<Context>;
-        const int cards = setting("CARDS", 1);
+        const int gpus = setting("CARDS", 1);
         const char *chosen = getenv("CUDA_VISIBLE_DEVICES");
         std::istringstream list(chosen ? chosen : "");
-        for (int ordinal = 0, card = 0; (!chosen || list >> card) && card >= 0 && card < cards; ++ordinal, ++card) {
-            found->push_back({ordinal, card});
+        for (int ordinal = 0, gpu = 0; (!chosen || list >> gpu) && gpu >= 0 && gpu < gpus; ++ordinal, ++gpu) {
+            found->push_back({ordinal, gpu, new Multiprocessors(multiprocessor_count())});
             list.ignore();
         }
         return found;
@@ -45,6 +52,20 @@ Result need_context(const char *call) {
     return !current_context() ? INVALID_CONTEXT : failing && strcmp(failing, call) == 0 ? NOT_SUPPORTED : SUCCESS;
 }
 
+static std::atomic<long> countdown;
+
+// Makes the `nth` resource from now run out, or none for 0. Gives what was left of the last count.
+extern "C" __attribute__((visibility("default"))) long haloex_simulated_fail_nth(long nth) {
+    return std::max(countdown.exchange(nth), 0L);
+}
+
+Result need_resource(const char *call) {
+    static std::atomic<long> last_setting;
+    TRY(need_context(call));
+    if (const long nth = setting("FAIL_NTH", 0); last_setting.exchange(nth) != nth) countdown = nth;
+    return --countdown == 0 ? OUT_OF_MEMORY : SUCCESS;
+}
+
 DRIVER_CALL cuInit(unsigned) { return contexts().empty() ? NO_DEVICE : SUCCESS; }
 DRIVER_CALL cuDriverGetVersion(int *version) { return give(version, 12060); }
 DRIVER_CALL cuDeviceGetCount(int *count) { return give(count, int(contexts().size())); }
@@ -61,13 +82,13 @@ DRIVER_CALL cuDeviceGetName(char *name, int length, int ordinal) {
 
 DRIVER_CALL cuDeviceGetPCIBusId(char *id, int length, int ordinal) {
     TRY(known(ordinal));
-    snprintf(id, length, "0000:%02X:00.0", contexts()[ordinal].card + 1);
+    snprintf(id, length, "0000:%02X:00.0", contexts()[ordinal].gpu + 1);
     return SUCCESS;
 }
 
 DRIVER_CALL cuDeviceGetUuid_v2(char *uuid, int ordinal) {
     TRY(known(ordinal));
-    memset(uuid, contexts()[ordinal].card + 1, 16);
+    memset(uuid, contexts()[ordinal].gpu + 1, 16);
     return SUCCESS;
 }
 
@@ -81,8 +102,8 @@ DRIVER_CALL cuDeviceGetAttribute(int *value, int attribute, int ordinal) {
         {10, 32},                           // threads in a warp
         {12, 65536},                        // registers of a block
         {13, 1000000},                      // clock, kHz
-        {16, 4},                            // multiprocessors
-        {33, contexts()[ordinal].card + 1}, // PCI bus
+        {16, multiprocessor_count()},
+        {33, contexts()[ordinal].gpu + 1},  // PCI bus
         {36, 1000000},                      // memory clock, kHz
         {37, 64},                           // memory bus width
         {38, 1 << 20},                      // L2 cache
@@ -126,6 +147,12 @@ DRIVER_CALL cuCtxPopCurrent_v2(Context **context) {
 DRIVER_CALL cuCtxGetDevice(int *ordinal) {
     TRY(need_context());
     return give(ordinal, current_context()->ordinal);
+}
+
+DRIVER_CALL cuCtxGetStreamPriorityRange(int *least, int *greatest) {
+    if (least) *least = 0;
+    if (greatest) *greatest = -5;
+    return need_context();
 }
 
 DRIVER_CALL cuGetErrorString(Result result, const char **text) {
