@@ -34,25 +34,44 @@ file(CREATE_LINK ${haloex_soname} "${HALOEX_LIBRARY_DIR}/libhaloex.so" SYMBOLIC)
 
 # Cargo decides what is stale, so it runs in every build. It runs in the source folder to see a source
 # archive's vendored crates, and without MAKEFLAGS because make closes the job server that they name.
-add_custom_target(haloex_cargo ALL
-  COMMAND "${CMAKE_COMMAND}" -E env --unset=MAKEFLAGS --unset=MFLAGS ${haloex_mpi_environment}
-    "${HALOEX_CARGO}" build --locked --lib --bins "$<TARGET_PROPERTY:haloex_cargo,HALOEX_EXAMPLE_FLAGS>"
-    --profile "${HALOEX_CARGO_PROFILE}" --target-dir "${haloex_target_dir}"
-  COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${HALOEX_CARGO_OUTPUT_DIR}/libhaloex.so" "${haloex_library}"
-  COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${HALOEX_CARGO_OUTPUT_DIR}/haloex" "${haloex_program}"
-  BYPRODUCTS "${haloex_library}" "${haloex_archive}" "${haloex_program}"
-  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-  COMMENT "Building haloex with cargo (${HALOEX_CARGO_PROFILE})"
-  COMMAND_EXPAND_LISTS USES_TERMINAL VERBATIM)
+set(haloex_cargo_build "${CMAKE_COMMAND}" -E env --unset=MAKEFLAGS --unset=MFLAGS ${haloex_mpi_environment}
+  "${HALOEX_CARGO}" build --locked --profile "${HALOEX_CARGO_PROFILE}")
+set(haloex_cargo_options WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND_EXPAND_LISTS USES_TERMINAL VERBATIM)
+set(haloex_copy "${CMAKE_COMMAND}" -E copy_if_different)
+
+if(HALOEX_PROGRAM OR HALOEX_TESTS)
+  set(haloex_program_target haloex_cargo)
+  add_custom_target(haloex_cargo ALL
+    COMMAND ${haloex_cargo_build} --target-dir "${haloex_target_dir}"
+      --lib --bins "$<TARGET_PROPERTY:haloex_cargo,HALOEX_EXAMPLE_FLAGS>"
+    COMMAND ${haloex_copy} "${HALOEX_CARGO_OUTPUT_DIR}/libhaloex.so" "${haloex_library}"
+    COMMAND ${haloex_copy} "${HALOEX_CARGO_OUTPUT_DIR}/haloex" "${haloex_program}"
+    BYPRODUCTS "${haloex_library}" "${haloex_archive}" "${haloex_program}"
+    COMMENT "Building haloex with cargo (${HALOEX_CARGO_PROFILE})" ${haloex_cargo_options})
+else()
+  add_custom_target(haloex_cargo ALL
+    COMMAND ${haloex_cargo_build} --target-dir "${haloex_target_dir}" --lib --no-default-features
+    COMMAND ${haloex_copy} "${HALOEX_CARGO_OUTPUT_DIR}/libhaloex.so" "${haloex_library}"
+    BYPRODUCTS "${haloex_library}" "${haloex_archive}"
+    COMMENT "Building haloex's library with cargo (${HALOEX_CARGO_PROFILE})" ${haloex_cargo_options})
+  # The program has a target folder of its own. In the library's, each of the two commands would find the library
+  # built with other features, and would build it again.
+  set(haloex_program_target haloex_program)
+  add_custom_target(haloex_program
+    COMMAND ${haloex_cargo_build} --target-dir "${haloex_target_dir}/program" --bins
+    COMMAND ${haloex_copy} "${haloex_target_dir}/program/${haloex_profile_folder}/haloex" "${haloex_program}"
+    BYPRODUCTS "${haloex_program}"
+    COMMENT "Building haloex's program with cargo (${HALOEX_CARGO_PROFILE})" ${haloex_cargo_options})
+endif()
 
 # What Rust's standard library needs when it is linked statically.
 set(haloex_static_libraries ${MPI_C_LIBRARIES} -ldl -lpthread -lrt -lm)
 set(haloex_include_dir "${PROJECT_SOURCE_DIR}/include")
 include("${CMAKE_CURRENT_LIST_DIR}/targets.cmake")
-foreach(target IN ITEMS haloex::haloex haloex::static haloex::program)
-  set_property(TARGET ${target} PROPERTY IMPORTED_GLOBAL TRUE)
-  add_dependencies(${target} haloex_cargo)
-endforeach()
+set_target_properties(haloex::haloex haloex::static haloex::program PROPERTIES IMPORTED_GLOBAL TRUE)
+add_dependencies(haloex::haloex haloex_cargo)
+add_dependencies(haloex::static haloex_cargo)
+add_dependencies(haloex::program ${haloex_program_target})
 
 # haloex_add_cargo_example(<name>) makes the cargo example <name> an executable target of that name.
 # It joins the one cargo command: a second one would resolve other features and rebuild the library.

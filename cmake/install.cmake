@@ -6,6 +6,10 @@ include(CMakePackageConfigHelpers)
 set(haloex_module_dir "${CMAKE_INSTALL_INCLUDEDIR}/haloex")
 set(haloex_cmake_dir "${CMAKE_INSTALL_LIBDIR}/cmake/haloex")
 
+if(TARGET haloex_program) # The installed package always has haloex::program, so installing is a demand for it.
+  install(CODE "execute_process(COMMAND [[${CMAKE_COMMAND}]] --build [[${CMAKE_BINARY_DIR}]] --target haloex_program
+    COMMAND_ERROR_IS_FATAL ANY)")
+endif()
 install(PROGRAMS "${haloex_program}" TYPE BIN)
 install(PROGRAMS "${haloex_library}" TYPE LIB)
 install(FILES "${HALOEX_LIBRARY_DIR}/${haloex_soname}" "${HALOEX_LIBRARY_DIR}/libhaloex.so" "${haloex_archive}" TYPE LIB)
