@@ -1,4 +1,4 @@
-// Streams, events and graphs. A stream is a thread with a queue; a graph is its work in the order of capture.
+// Streams, events and captures. A stream is a thread with a queue.
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
@@ -9,15 +9,14 @@
 #include <thread>
 #include <vector>
 
-#include "driver.h"
+#include "graph.h"
 
 using Clock = std::chrono::steady_clock;
 
 static std::atomic<uint64_t> last_id;
 
-struct Capture {
+struct Capture : Branches {
     const uint64_t id = ++last_id;
-    std::vector<Work> work;
     bool open = true, spoiled = false;
 };
 
@@ -27,6 +26,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
     uint64_t queued = 0, done = 0;
     bool blocking = false, destroyed = false;
     std::shared_ptr<Capture> capture;
+    size_t branch = 0; // of the capture
     std::condition_variable has_work, has_progressed;
 
     bool capturing() const { return capture && capture->open; }
@@ -47,6 +47,7 @@ struct Event {
     bool timed;
     Mark mark;
     std::shared_ptr<Capture> capture;
+    Branches::Place place; // in the capture
     std::shared_ptr<Clock::time_point> time;
 };
 
@@ -127,7 +128,7 @@ Result enqueue(Stream *handle, Work work) {
     TRY(usable(handle));
     const Lock lock(mutex);
     if (Stream &stream = resolve(handle); stream.capturing()) {
-        stream.capture->work.push_back(std::move(work));
+        stream.capture->append(stream.branch, std::move(work));
         return stream.capture->spoiled ? CAPTURE_INVALIDATED : SUCCESS;
     }
     append(in_order(handle), std::move(work));
@@ -242,7 +243,7 @@ DRIVER_CALL cuStreamBatchMemOp_v2(Stream *stream, unsigned count, const MemoryOp
 
 DRIVER_CALL cuEventCreate(Event **event, unsigned flags) {
     TRY(need_resource());
-    *event = new Event{!(flags & 2), {}, {}, {}};
+    *event = new Event{!(flags & 2), {}, {}, {}, {}};
     return SUCCESS;
 }
 
@@ -252,7 +253,7 @@ DRIVER_CALL cuEventRecord(Event *event, Stream *handle) {
     TRY(usable(handle));
     const Lock lock(mutex);
     event->capture = resolve(handle).capturing() ? resolve(handle).capture : nullptr;
-    if (event->capture) return SUCCESS;
+    if (event->capture) return event->place = event->capture->tail(resolve(handle).branch), SUCCESS;
     Stream &stream = in_order(handle);
     if (event->timed) append(stream, [time = event->time = std::make_shared<Clock::time_point>()] { *time = Clock::now(); });
     event->mark = tail(stream);
@@ -284,7 +285,9 @@ DRIVER_CALL cuStreamWaitEvent(Stream *handle, Event *event, unsigned) {
     Stream &stream = resolve(handle);
     if (event->capture) {
         if (!event->capture->open || is_legacy(handle)) return CAPTURED_EVENT;
+        if (stream.capture != event->capture) stream.branch = event->capture->add_branch();
         stream.capture = event->capture;
+        stream.capture->append(stream.branch, event->place);
     } else if (stream.capturing() && event->mark.stream) {
         return stream.capture->spoiled = true, CAPTURE_ISOLATION;
     } else {
@@ -301,6 +304,7 @@ DRIVER_CALL cuStreamBeginCapture_v2(Stream *handle, int) {
     Stream &stream = resolve(handle);
     if (stream.capturing()) return ILLEGAL_STATE;
     stream.capture = std::make_shared<Capture>();
+    stream.branch = stream.capture->add_branch();
     return SUCCESS;
 }
 
@@ -332,7 +336,5 @@ DRIVER_CALL cuGraphDestroy(Graph *graph) { return delete graph, SUCCESS; }
 DRIVER_CALL cuGraphExecDestroy(Graph *ready) { return delete ready, SUCCESS; }
 
 DRIVER_CALL cuGraphLaunch(Graph *ready, Stream *stream) {
-    return enqueue(stream, [graph = *ready] {
-        for (const Work &work : graph->work) work();
-    });
+    return enqueue(stream, [graph = *ready] { graph->run(); });
 }
