@@ -29,6 +29,8 @@ if(TARGET haloex_simulated_cuda)
       --transport staged --baselines mpi,mpi-streams,staged
     ENV "${simulated}" HALOEX_CUDA_AWARE=0
     PRINTS "graph${time} +\\[1\\] +\\[2\\] +\\[3\\]${time}" "\\[1\\] haloex:staged: " "\\[2\\] mpi: this MPI is not CUDA-aware")
+  haloex_add_mpi_test(NAME bench_takes_both_memories RANKS 1 COMMAND ${bench} --memory both --patterns ring --sizes 9 --baselines
+    ENV "${simulated}" PRINTS "Host memory.*ring +9.*Device memory.*ring +9")
   haloex_add_mpi_test(NAME bench_refuses_device_memory_without_a_gpu RANKS 2 COMMAND ${bench} --memory gpu
     ENV "${simulated}" HALOEX_SIMULATED_CARDS=0 FAILS_WITH "no usable GPU")
   haloex_add_mpi_test(NAME bench_fails_rather_than_time_wrong_values RANKS 1
@@ -45,3 +47,14 @@ add_refusal(an_unknown_transport "pigeon" --transport pigeon)
 add_refusal(a_baseline_for_other_memory "--baselines has staged, which is not for this --memory" --baselines staged)
 add_refusal(a_file_it_cannot_write "--plot is .*no/such.svg.*cannot be written" --plot no/such.svg)
 add_refusal(one_file_for_two_results "--json and --plot are both .result." --json result --plot result)
+add_refusal(a_size_that_is_too_large_for_a_grid "--sizes has 4096, but grid takes 2 to 256" --patterns grid --sizes 4096)
+
+haloex_add_mpi_test(NAME bench_gives_sizes_to_a_grid RANKS 1 COMMAND ${bench} --patterns grid --sizes 5 --baselines
+  PRINTS "grid +5 +1${time}")
+set_tests_properties(bench_gives_sizes_to_a_grid.np1 PROPERTIES FAIL_REGULAR_EXPRESSION warning)
+
+file(STRINGS /proc/self/status allowed_cores REGEX "^Cpus_allowed_list")
+string(REGEX MATCH "[0-9]+" first_core "${allowed_cores}")
+haloex_add_mpi_test(NAME bench_warns_when_ranks_outnumber_cores RANKS 2 ENV OMPI_MCA_mpi_yield_when_idle=1
+  COMMAND taskset -c ${first_core} $<TARGET_FILE:haloex::program> bench --seconds 0.0001 --patterns ring --sizes 1 --baselines
+  PRINTS "warning: the ranks of a node outnumber its cores, 2 to 1")

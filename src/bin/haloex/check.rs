@@ -1,16 +1,18 @@
 //! `haloex check`: exchanges over every usable transport, compared with a serial computation.
 
+mod array;
 mod rounds;
 
 use haloex::{Error, Memory, Result, Status};
 
-use crate::survey::{Job, Outcome, ROUTES, SHOWN_RANKS};
+use crate::probe::{Job, Outcome, ROUTES, SHOWN_RANKS};
 
 /// Verify every usable transport, and exit with a non-zero status on a fault
 ///
-/// Plans and rings exchange small and large arrays, first over each transport alone and then
-/// over the default choice, and every value is compared with a serial computation. The output
-/// starts with that of `haloex info`; paste all of it into a bug report.
+/// Plans, rings, gather-scatters and grids exchange small and large arrays, first over each
+/// transport alone and then over the default choice, and every value is compared with a serial
+/// computation. The output starts with that of `haloex info`, and ends with what was covered.
+/// Paste all of it into a bug report.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,
@@ -35,14 +37,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let job = Job::start()?;
     job.describe(SHOWN_RANKS)?;
     let alone = ROUTES.map(|(transport, memory)| (Some(transport), memory));
-    let (mut faults, mut connected) = (Vec::new(), false);
+    let (mut faults, mut passed) = (Vec::new(), Vec::new());
     for (transport, memory) in alone.into_iter().chain([(None, Memory::Host), (None, Memory::Device)]) {
-        let card = job.rank.binding().map(|binding| binding.card).filter(|_| memory == Memory::Device);
-        let finding = job.attempt(transport, memory, |context, options| {
+        let gpu = job.rank.binding().map(|binding| binding.card).filter(|_| memory == Memory::Device);
+        let finding = job.probe(transport, memory, |context, options| {
             rounds::verify(&rounds::Trial {
                 context,
                 options,
-                card,
+                gpu,
                 rounds: arguments.rounds,
                 large: arguments.values as usize,
             })
@@ -50,7 +52,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let name = transport.map_or("auto", |transport| transport.name());
         job.report(name, memory, &finding, "passed");
         match finding.0 {
-            Outcome::Works => connected |= transport.is_none(),
+            Outcome::Works => passed.push((name, memory)),
             Outcome::Faulty => faults.push(format!("{name} on {memory} memory")),
             Outcome::Untried | Outcome::Unusable => {}
         }
@@ -59,9 +61,10 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let failure = if !faults.is_empty() {
         let remedy = "report the output above; until then, HALOEX_TRANSPORT=^<name> leaves a transport out";
         Error::new(Status::Internal, format!("the check failed for {}; {remedy}", faults.join(", ")))
-    } else if !connected {
+    } else if !passed.iter().any(|&(name, _)| name == "auto") {
         Error::new(Status::Unreachable, "no transport is usable between some ranks; see the reasons above")
     } else {
+        report_coverage(&job, &arguments, &passed);
         let scope =
             if job.rank.world().size() == 1 { ", but one rank exchanges with itself alone" } else { "" };
         job.say(format_args!("\nThe check passed{scope}."));
@@ -71,4 +74,25 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let speaks = job.rank.world().rank() == 0;
     job.rank.finalize()?;
     if speaks { Err(failure) } else { Ok(()) }
+}
+
+/// Says what a passed check has shown and what it has not, since it proves nothing of a path that it never took.
+fn report_coverage(job: &Job, arguments: &Arguments, passed: &[(&str, Memory)]) {
+    let (Arguments { rounds, values }, ranks) = (arguments, job.rank.world().size());
+    job.say(format_args!("\ncovered      {}", rounds::FRONTS));
+    job.say(format_args!("{:13}rounds of each: {rounds}, with {} and {values} values", "", rounds::SMALL));
+    let mut missed = Vec::new();
+    for memory in [Memory::Host, Memory::Device] {
+        let names: Vec<_> = passed.iter().filter(|route| route.1 == memory).map(|route| route.0).collect();
+        if names.is_empty() {
+            missed.push(format!("{memory} memory"));
+        } else {
+            job.say(format_args!("{:13}{memory} memory over {}", "", names.join(", ")));
+        }
+    }
+    missed.extend((ranks == job.nodes as i32).then(|| "messages within a node".into()));
+    missed.extend((job.nodes == 1).then(|| "messages between nodes".into()));
+    if !missed.is_empty() {
+        job.say(format_args!("not covered  {}", missed.join(", ")));
+    }
 }

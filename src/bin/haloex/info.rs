@@ -2,7 +2,7 @@
 
 use haloex::Result;
 
-use crate::survey::{Job, ROUTES, SHOWN_RANKS};
+use crate::probe::{Job, ROUTES, SHOWN_RANKS};
 
 /// Show the MPI, the GPUs, which rank gets which, and the usable transports
 ///
@@ -26,7 +26,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let job = Job::start()?;
     job.describe(if arguments.all_ranks { usize::MAX } else { SHOWN_RANKS })?;
     for (transport, memory) in ROUTES {
-        let finding = job.attempt(Some(transport), memory, |_, _| Ok(()))?;
+        let finding = job.probe(Some(transport), memory, |_, _| Ok(()))?;
         job.report(transport.name(), memory, &finding, "usable");
     }
     Ok(())

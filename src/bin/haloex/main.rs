@@ -3,9 +3,9 @@
 mod bench;
 mod check;
 mod info;
-mod survey;
+mod output;
+mod probe;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -33,17 +33,22 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Program::parse().command {
-        Command::Info(arguments) => info::run(arguments),
-        Command::Check(arguments) => check::run(arguments),
-        Command::Bench(arguments) => bench::run(*arguments),
+    let outcome = match Program::try_parse().map(|program| program.command) {
+        Ok(Command::Info(arguments)) => info::run(arguments),
+        Ok(Command::Check(arguments)) => check::run(arguments),
+        Ok(Command::Bench(arguments)) => bench::run(*arguments),
+        Err(refusal) if refusal.use_stderr() => refusal.exit(),
+        // clap's own exit would report success even if the help or the version could not be written.
+        Err(help) => {
+            output::record(help.print());
+            Ok(())
+        }
     };
-    let Err(error) = outcome.and_then(|()| mpi::finalize()) else {
+    let Err(error) = outcome.and_then(|()| mpi::finalize()).and_then(|()| output::finish()) else {
         return ExitCode::SUCCESS;
     };
-    // One write, so that the ranks' lines do not mix.
-    let _ = std::io::stderr().write_all(format!("haloex: {error}\n").as_bytes());
-    // The other ranks may be waiting for this one.
+    output::message(error);
+    // The other ranks may be waiting for this one, so the whole job has to end.
     if mpi::Comm::world().is_ok_and(|world| world.size() > 1) {
         mpi::abort(1);
     }

@@ -6,11 +6,11 @@ use haloex::{Memory, Op, Result};
 use super::kernels::{Batch, Gpu, Task};
 use super::problem::{Form, Problem};
 
-/// One problem, with a number of components, in one kind of memory. Component `c` starts at `c * length`.
-pub struct Case<'a> {
+/// The arrays of one problem, with a number of components, in one kind of memory. Component `c` starts at `c * length`.
+pub struct Arrays<'a> {
     pub problem: &'a Problem,
     pub components: usize,
-    /// None on the host.
+    /// This is `None` on the host.
     pub gpu: Option<&'a Gpu>,
     store: Store,
 }
@@ -22,7 +22,7 @@ enum Store {
 
 /// What the candidates need to know of a case, which they may keep.
 #[derive(Clone, Copy)]
-pub struct Shape<'a> {
+pub struct Workload<'a> {
     pub problem: &'a Problem,
     pub components: usize,
     pub gpu: Option<&'a Gpu>,
@@ -30,7 +30,7 @@ pub struct Shape<'a> {
     pub array: usize,
 }
 
-impl Shape<'_> {
+impl Workload<'_> {
     pub fn memory(&self) -> Memory {
         if self.gpu.is_some() { Memory::Device } else { Memory::Host }
     }
@@ -49,7 +49,7 @@ impl Shape<'_> {
     }
 }
 
-impl<'a> Case<'a> {
+impl<'a> Arrays<'a> {
     pub fn new(problem: &'a Problem, components: usize, gpu: Option<&'a Gpu>) -> Result<Self> {
         let size = problem.length() * components;
         let store = if let Some(Gpu { card, .. }) = gpu {
@@ -71,8 +71,8 @@ impl<'a> Case<'a> {
         Ok(Self { problem, components, gpu, store })
     }
 
-    pub fn shape(&mut self) -> Shape<'a> {
-        Shape { problem: self.problem, components: self.components, gpu: self.gpu, array: self.array(0) }
+    pub fn work(&mut self) -> Workload<'a> {
+        Workload { problem: self.problem, components: self.components, gpu: self.gpu, array: self.array(0) }
     }
 
     /// The address of the array for this round.
@@ -170,17 +170,17 @@ mod tests {
         let (initial, expected) = (vec![1.0, 2.0], vec![1.0, 7.0]);
         let problem =
             Problem { form: Form::Lists, op: Op::Add, sends: vec![], recvs: vec![], initial, expected };
-        let mut case = Case::new(&problem, 2, None).unwrap();
-        case.fill(1).unwrap();
-        assert!(!case.is_right(0, 1).unwrap());
+        let mut arrays = Arrays::new(&problem, 2, None).unwrap();
+        arrays.fill(1).unwrap();
+        assert!(!arrays.is_right(0, 1).unwrap());
         for (values, factor, right) in [
             ([1, 7, 2, 14], 1, true),
             ([1, 7, 2, 14], 2, false),
             ([1, 7, 2, 4], 1, false),
             ([2, 14, 1, 7], 1, false),
         ] {
-            case.store = Store::Host(values.map(f64::from).into());
-            assert_eq!(case.is_right(0, factor).unwrap(), right, "{values:?} times {factor}");
+            arrays.store = Store::Host(values.map(f64::from).into());
+            assert_eq!(arrays.is_right(0, factor).unwrap(), right, "{values:?} times {factor}");
         }
     }
 }

@@ -51,7 +51,7 @@ impl Gpu {
     #[inline]
     pub unsafe fn launch(&self, task: Task, stream: Stream, batch: &Batch) -> Result<()> {
         let blocks = batch.count.div_ceil(Kernel::THREADS as usize) as u32;
-        // SAFETY: the caller's promise; `Batch` is the struct of every kernel.
+        // SAFETY: every one of these kernels takes a `Batch`, and the grid covers no more than its entries.
         unsafe { self.kernels[task as usize].launch(blocks, stream, batch) }
     }
 }

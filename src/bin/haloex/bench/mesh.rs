@@ -12,7 +12,7 @@ const POINTS: usize = (ORDER + 1).pow(3);
 
 pub struct Mesh {
     ranks: [usize; 3],
-    /// Elements of one rank's block, and of the whole box.
+    /// The elements along each axis of one rank's block, and of the whole box.
     block: [usize; 3],
     whole: [usize; 3],
     irregular: bool,

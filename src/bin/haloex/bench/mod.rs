@@ -2,36 +2,38 @@
 
 mod arrays;
 mod baselines;
-mod contest;
+mod case;
 mod job;
 mod kernels;
+mod library;
 mod measure;
 mod mesh;
 mod options;
+mod plain_mpi;
 mod plot;
 mod problem;
 mod report;
-mod subject;
+mod selection;
 mod table;
-mod wire;
 
 use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use haloex::{Context, Error, Result, Status, mpi};
+use haloex::{Context, Error, Memory, Result, Status, mpi};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use arrays::Case;
+use arrays::Arrays;
 use baselines::Baselines;
-use contest::Contest;
+use case::Runner;
 use job::Job;
 pub use options::Arguments;
-use options::Place;
+
 use problem::Problem;
 use report::{GpuReport, Key, Report};
 use table::Table;
+
+use crate::output;
 
 /// Where rank 0 shows the table and, on a terminal, the progress.
 struct Screen {
@@ -42,8 +44,7 @@ struct Screen {
 impl Screen {
     fn print(&self, line: &str) {
         if self.shows_table {
-            // A reader that has left, such as `head`, must not end this rank alone.
-            let _ = self.progress.suspend(|| writeln!(std::io::stdout(), "{line}"));
+            self.progress.suspend(|| output::line(line));
         }
     }
 }
@@ -58,10 +59,7 @@ fn is_stdout(path: &Path) -> bool {
 
 /// Refuses, before any time is spent, what could not be run or saved. An earlier result stays until the end.
 fn check(arguments: &Arguments, writes: bool) -> Result<()> {
-    if let Some(baseline) = arguments.stray_baseline() {
-        let message = format!("--baselines has {baseline}, which is not for this --memory; see --help");
-        return Err(Error::new(Status::InvalidArgument, message));
-    }
+    arguments.validate()?;
     if let Some(path) = arguments.plot.as_ref().filter(|&path| arguments.json.as_ref() == Some(path)) {
         let message = format!("--json and --plot are both {path:?}; give each a file of its own");
         return Err(Error::new(Status::InvalidArgument, message));
@@ -84,14 +82,12 @@ fn check(arguments: &Arguments, writes: bool) -> Result<()> {
 
 fn save(arguments: &Arguments, report: &Report) -> Result<()> {
     if let Some(path) = &arguments.json {
-        let json =
-            serde_json::to_string_pretty(report).map_err(|cause| unwritable("--json", path, cause))? + "\n";
-        let written = if is_stdout(path) {
-            std::io::stdout().write_all(json.as_bytes())
+        let json = serde_json::to_string_pretty(report).map_err(|cause| unwritable("--json", path, cause))?;
+        if is_stdout(path) {
+            output::line(json);
         } else {
-            std::fs::write(path, json)
-        };
-        written.map_err(|cause| unwritable("--json", path, cause))?;
+            std::fs::write(path, json + "\n").map_err(|cause| unwritable("--json", path, cause))?;
+        }
     }
     if let Some(path) = &arguments.plot {
         let svg = plot::draw(report).map_err(|cause| unwritable("--plot", path, cause))?;
@@ -102,15 +98,18 @@ fn save(arguments: &Arguments, report: &Report) -> Result<()> {
 
 /// Runs the benchmark on all ranks of the job.
 pub fn run(arguments: Arguments) -> Result<()> {
-    let places = arguments.places();
-    let job = Job::start(places.contains(&Place::Device), Duration::from_secs_f64(arguments.timeout))?;
+    let memories = arguments.memories();
+    let job = Job::start(memories.contains(&Memory::Device), Duration::from_secs_f64(arguments.timeout))?;
     let is_root = job.world.rank() == 0;
     job.agree(check(&arguments, is_root))?;
-    let chosen: Vec<_> = places.iter().flat_map(|&place| arguments.baselines(place)).collect();
+    for warning in arguments.ignored_options().into_iter().chain(job.crowding()?).filter(|_| is_root) {
+        output::message(format_args!("warning: {warning}"));
+    }
+    let chosen: Vec<_> = memories.iter().flat_map(|&memory| arguments.baselines(memory)).collect();
     let baselines = Baselines::start(&job, &chosen)?;
     let gpu = job.gpu.as_ref().map(|gpu| GpuReport {
-        name: job.card_name.clone(),
-        ranks_per_card: job.ranks_per_card,
+        name: job.gpu_name.clone(),
+        ranks_per_gpu: job.ranks_per_gpu,
         mps: gpu.card.mps,
         copy_bytes_per_second: baselines.copy_rate,
     });
@@ -126,9 +125,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         rows: Vec::new(),
     };
 
-    let cases = places
+    let cases = memories
         .iter()
-        .flat_map(|&place| arguments.problems(place))
+        .flat_map(|&memory| arguments.problems(memory))
         .map(|(pattern, _)| arguments.components(pattern).len());
     let progress =
         if is_root { ProgressBar::new(cases.sum::<usize>() as u64) } else { ProgressBar::hidden() };
@@ -137,8 +136,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let screen = Screen { shows_table, progress: progress.with_style(style) };
     screen.print(&report.to_string());
     let context = Context::new(&job.world)?;
-    let contest = Contest { job: &job, context: &context, baselines: &baselines, arguments: &arguments };
-    let measured = places.iter().try_for_each(|&place| measure(&contest, place, &screen, &mut report));
+    let runner = Runner { job: &job, context: &context, baselines: &baselines, arguments: &arguments };
+    let measured = memories.iter().try_for_each(|&memory| measure(&runner, memory, &screen, &mut report));
     screen.progress.finish_and_clear();
     measured?;
     drop(context);
@@ -154,8 +153,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// Runs all cases in one kind of memory. Collective.
-fn measure(contest: &Contest, memory: Place, screen: &Screen, report: &mut Report) -> Result<()> {
-    let (job, arguments) = (contest.job, contest.arguments);
+fn measure(runner: &Runner, memory: Memory, screen: &Screen, report: &mut Report) -> Result<()> {
+    let (job, arguments) = (runner.job, runner.arguments);
     let mut table = Table::new(arguments, memory);
     screen.print(&table.heading());
     for (pattern, size) in arguments.problems(memory) {
@@ -164,12 +163,12 @@ fn measure(contest: &Contest, memory: Place, screen: &Screen, report: &mut Repor
         for components in arguments.components(pattern) {
             let key = Key { memory, pattern, size, components };
             screen.progress.set_message(key.to_string());
-            let mut case = job.agree(Case::new(
+            let mut arrays = job.agree(Arrays::new(
                 &problem,
                 components,
-                job.gpu.as_ref().filter(|_| memory == Place::Device),
+                job.gpu.as_ref().filter(|_| memory == Memory::Device),
             ))?;
-            for row in contest.run(key, &mut case)? {
+            for row in runner.run(key, &mut arrays)? {
                 screen.print(&table.row(&row));
                 report.rows.push(row);
             }

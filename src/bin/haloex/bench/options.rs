@@ -1,13 +1,15 @@
-//! The command line, and the defaults that depend on the pattern and the memory.
+//! The command line of `haloex bench`.
 
 use std::fmt;
 use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use haloex::Memory;
 use haloex::limits::MAX_RING_FIELDS;
 use serde::{Serialize, Serializer};
+
+pub const MOST_ELEMENTS: usize = 1 << 16;
+pub const MOST_EDGE_POINTS: usize = 256;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,34 +24,34 @@ Examples:
 pub struct Arguments {
     /// Where the arrays live
     #[arg(long, value_delimiter = ',', ignore_case = true, default_value = "host")]
-    memory: Vec<Place>,
+    pub(super) memory: Vec<MemoryChoice>,
     /// What is exchanged [default: all]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    patterns: Vec<Pattern>,
-    /// Values per neighbour, for ring, indexed and shuffled
+    pub(super) patterns: Vec<Pattern>,
+    /// Values per neighbour, for ring, indexed and shuffled; without those, the sizes of the other patterns
     #[arg(long, value_delimiter = ',', value_name = "COUNTS", value_parser = up_to(1 << 22))]
-    sizes: Vec<usize>,
+    pub(super) sizes: Vec<usize>,
     /// Elements per rank, for mesh, irregular and gather
-    #[arg(long, value_delimiter = ',', value_name = "COUNTS", value_parser = up_to(1 << 16))]
-    elements: Vec<usize>,
+    #[arg(long, value_delimiter = ',', value_name = "COUNTS", value_parser = up_to(MOST_ELEMENTS))]
+    pub(super) elements: Vec<usize>,
     /// Points along each edge of a rank's cube, for grid
-    #[arg(long, value_delimiter = ',', value_name = "COUNTS", value_parser = up_to(256).range(2..=256))]
-    edges: Vec<usize>,
+    #[arg(long, value_delimiter = ',', value_name = "COUNTS", value_parser = up_to(MOST_EDGE_POINTS).range(2..=MOST_EDGE_POINTS as u64))]
+    pub(super) edges: Vec<usize>,
     /// Components of a round; for ring, its fields
     #[arg(long, value_delimiter = ',', value_name = "COUNTS", value_parser = up_to(MAX_RING_FIELDS))]
-    components: Vec<usize>,
+    pub(super) components: Vec<usize>,
     /// How rounds are issued on a GPU [default: all]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    modes: Vec<Mode>,
+    pub(super) modes: Vec<Mode>,
     /// What haloex is compared with; with no value, nothing [default: all]
     #[arg(long, value_delimiter = ',', ignore_case = true, num_args = 0..=1)]
-    baselines: Option<Vec<Baseline>>,
+    pub(super) baselines: Option<Vec<Baseline>>,
     /// haloex's transports, as in HALOEX_TRANSPORT; repeat it to time several choices side by side
     #[arg(long = "transport", value_name = "LIST", default_value = "auto")]
-    transports: Vec<String>,
+    pub(super) transports: Vec<String>,
     /// Time spent on each figure [default: 0.1 on the host, 0.012 on a GPU]
     #[arg(long, value_parser = parse_seconds)]
-    seconds: Option<f64>,
+    pub(super) seconds: Option<f64>,
     /// Rounds that one CUDA graph holds
     #[arg(long, value_name = "COUNT", default_value = "8", value_parser = up_to(128))]
     pub(super) graph_rounds: usize,
@@ -65,12 +67,14 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Place {
+pub enum MemoryChoice {
     /// Host memory
     Host,
     /// GPU memory
     #[value(alias = "gpu")]
     Device,
+    /// Host memory, and then GPU memory
+    Both,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -123,6 +127,10 @@ pub enum Baseline {
     Limit,
 }
 
+pub fn as_text<S: Serializer>(value: &impl fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
+}
+
 /// Shows each value, in the table and in JSON, as the command line spells it.
 macro_rules! spelt_as_typed {
     ($($name:ty),+) => {$(
@@ -134,12 +142,12 @@ macro_rules! spelt_as_typed {
 
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
+                as_text(self, serializer)
             }
         }
     )+};
 }
-spelt_as_typed!(Place, Pattern, Mode, Baseline);
+spelt_as_typed!(Pattern, Mode, Baseline);
 
 fn up_to(limit: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=limit as u64)
@@ -151,18 +159,6 @@ fn parse_seconds(text: &str) -> Result<f64, &'static str> {
     seconds.ok_or("give a number of seconds above 0 and up to 3600, such as 0.5")
 }
 
-/// What the user chose, each value once, or else the default.
-fn or_default<T: Copy + PartialEq>(chosen: &[T], default: &[T]) -> Vec<T> {
-    let all = if chosen.is_empty() { default } else { chosen };
-    (0..all.len()).filter(|&index| !all[..index].contains(&all[index])).map(|index| all[index]).collect()
-}
-
-impl From<Place> for Memory {
-    fn from(place: Place) -> Self {
-        if place == Place::Host { Self::Host } else { Self::Device }
-    }
-}
-
 impl Pattern {
     /// What a size counts.
     pub fn unit(self) -> &'static str {
@@ -171,73 +167,5 @@ impl Pattern {
             Self::Mesh | Self::Irregular | Self::Gather => "elements per rank",
             Self::Grid => "points per edge",
         }
-    }
-}
-
-impl Arguments {
-    pub(super) fn places(&self) -> Vec<Place> {
-        or_default(&self.memory, &[])
-    }
-
-    /// haloex's candidates, each a name and a list of transports.
-    pub(super) fn subjects(&self) -> impl Iterator<Item = (String, &str)> {
-        let lists = or_default(&self.transports.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
-        lists
-            .into_iter()
-            .map(|list| (if list == "auto" { "haloex".into() } else { format!("haloex:{list}") }, list))
-    }
-
-    /// Each pattern at each of its sizes.
-    pub(super) fn problems(&self, place: Place) -> impl Iterator<Item = (Pattern, usize)> {
-        let patterns = or_default(&self.patterns, Pattern::value_variants()).into_iter();
-        patterns
-            .flat_map(move |pattern| self.sizes(pattern, place).into_iter().map(move |size| (pattern, size)))
-    }
-
-    fn sizes(&self, pattern: Pattern, place: Place) -> Vec<usize> {
-        use Pattern::*;
-        let (chosen, host, device): (_, &[usize], &[usize]) = match pattern {
-            Ring => {
-                (&self.sizes, &[64, 512, 4096, 65_536, 262_144, 1 << 20], &[4096, 65_536, 262_144, 1 << 20])
-            }
-            Indexed => {
-                (&self.sizes, &[64, 512, 4096, 32_768, 262_144, 1 << 20], &[512, 16_384, 262_144, 1 << 20])
-            }
-            Shuffled => (&self.sizes, &[512, 32_768, 262_144], &[16_384, 262_144]),
-            Mesh | Gather => (&self.elements, &[64, 512, 8192], &[512, 8192]),
-            Irregular => (&self.elements, &[64, 512, 8192], &[8192]),
-            Grid => (&self.edges, &[16, 64, 128], &[32, 128]),
-        };
-        or_default(chosen, if place == Place::Host { host } else { device })
-    }
-
-    pub(super) fn components(&self, pattern: Pattern) -> Vec<usize> {
-        let scalar = matches!(pattern, Pattern::Shuffled | Pattern::Grid | Pattern::Gather);
-        or_default(&self.components, if scalar { &[1] } else { &[1, 3] })
-    }
-
-    /// A host round is complete when it returns.
-    pub(super) fn modes(&self, place: Place) -> Vec<Mode> {
-        if place == Place::Host { vec![Mode::Wait] } else { or_default(&self.modes, Mode::value_variants()) }
-    }
-
-    pub(super) fn baselines(&self, place: Place) -> Vec<Baseline> {
-        use Baseline::*;
-        let offered: &[_] = match place {
-            Place::Host => &[Mpi, Persistent, Neighbour, Petsc, Limit],
-            Place::Device => &[Mpi, MpiStreams, Staged, Nvshmem, NvshmemHost, Limit],
-        };
-        let chosen = |baseline: &Baseline| self.baselines.as_ref().is_none_or(|list| list.contains(baseline));
-        offered.iter().copied().filter(chosen).collect()
-    }
-
-    /// A baseline that was asked for and exists for none of the memories.
-    pub(super) fn stray_baseline(&self) -> Option<Baseline> {
-        let used = |baseline| self.memory.iter().any(|&place| self.baselines(place).contains(baseline));
-        self.baselines.iter().flatten().find(|baseline| !used(baseline)).copied()
-    }
-
-    pub(super) fn seconds(&self, place: Place) -> f64 {
-        self.seconds.unwrap_or(if place == Place::Host { 0.1 } else { 0.012 })
     }
 }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use haloex::Memory;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::options::Place;
 use super::report::{Kind, Report, Row};
 
 const PANEL: (u32, u32) = (440, 330);
@@ -93,7 +93,7 @@ fn draw_panel(area: &DrawingArea<SVGBackend, Shift>, rows: &[&Row], names: &[(&s
         return Ok(());
     };
     let (key, sizes) = (rows[0].key, rows.iter().map(|row| row.key.size as f64).collect::<Vec<_>>());
-    let mode = if key.memory == Place::Device { format!(", {}", rows[0].mode) } else { String::new() };
+    let mode = if key.memory == Memory::Device { format!(", {}", rows[0].mode) } else { String::new() };
     let across = (sizes[0] / 1.5..sizes[sizes.len() - 1] * 1.5).log_scale().with_key_points(sizes);
     let up = fastest / 1.6..slowest * 1.6;
     let mut chart = ChartBuilder::on(area)

@@ -4,7 +4,7 @@ use haloex::Op;
 
 use super::mesh::Mesh;
 use super::options::Pattern;
-use super::wire;
+use super::plain_mpi;
 
 /// The depth of a grid's halo.
 pub const HALO_WIDTH: usize = 2;
@@ -144,7 +144,7 @@ impl Problem {
         let outgoing =
             self.sends.iter().map(|message| (message.rank, message.positions().map(&figure).collect()));
         let incoming: Vec<_> = self.recvs.iter().map(|message| (message.rank, message.count())).collect();
-        wire::swap_lists(outgoing.collect(), &incoming)
+        plain_mpi::swap_lists(outgoing.collect(), &incoming)
     }
 
     /// Entries of one component.

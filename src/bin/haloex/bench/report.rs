@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use haloex::Memory;
 use serde::Serialize;
 
-use super::options::{Mode, Pattern, Place};
+use super::options::{Mode, Pattern, as_text};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -20,16 +21,18 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct GpuReport {
     pub name: String,
-    pub ranks_per_card: usize,
+    #[serde(rename = "ranks_per_card")]
+    pub ranks_per_gpu: usize,
     pub mps: bool,
-    /// Read plus written, by one rank while all copy.
+    /// The bytes that one rank reads plus writes, while all ranks copy.
     pub copy_bytes_per_second: Option<f64>,
 }
 
 /// What names a case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Key {
-    pub memory: Place,
+    #[serde(serialize_with = "as_text")]
+    pub memory: Memory,
     pub pattern: Pattern,
     pub size: usize,
     pub components: usize,
@@ -63,7 +66,7 @@ pub struct Row {
     #[serde(flatten)]
     pub key: Key,
     pub mode: Mode,
-    /// The most that any rank has.
+    /// This and `bytes` are the most that any rank has.
     pub peers: usize,
     pub bytes: usize,
     pub speedup: Option<f64>,
@@ -73,7 +76,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// `copy_seconds` is what the card would take to move the round's bytes at its copy rate.
+    /// `copy_seconds` is what the GPU would take to move the round's bytes at its copy rate.
     pub fn new(
         key: Key,
         mode: Mode,
@@ -108,7 +111,7 @@ impl fmt::Display for Key {
 }
 
 impl fmt::Display for Report {
-    /// The setting of the run.
+    /// Describes the conditions of the run.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mpi = self.mpi.split(',').next().unwrap_or_default();
         let build = if self.debug_build { " (a debug build, whose times mean little)" } else { "" };
@@ -116,9 +119,9 @@ impl fmt::Display for Report {
         let Some(gpu) = &self.gpu else { return Ok(()) };
         write!(
             f,
-            "; {}, ranks per card: {}, MPS {}",
+            "; {}, ranks per GPU: {}, MPS {}",
             gpu.name,
-            gpu.ranks_per_card,
+            gpu.ranks_per_gpu,
             if gpu.mps { "on" } else { "off" }
         )?;
         gpu.copy_bytes_per_second
@@ -144,7 +147,7 @@ mod tests {
         let baselines = [Some(9.0), None, Some(6.0)].map(|time| (Kind::Baseline, time));
         let figures =
             [(Kind::Haloex, Some(2.0)), (Kind::Limit, Some(1.0))].into_iter().chain(baselines).map(figure);
-        let key = Key { memory: Place::Device, pattern: Pattern::Ring, size: 1, components: 1 };
+        let key = Key { memory: Memory::Device, pattern: Pattern::Ring, size: 1, components: 1 };
         let row = Row::new(key, Mode::Wait, 2, 16, figures.collect(), Some(0.5e-6));
         assert_eq!((row.speedup, row.over_limit, row.share_of_copy_rate), (Some(3.0), Some(2.0), Some(0.25)));
     }

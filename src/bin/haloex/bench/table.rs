@@ -1,6 +1,8 @@
 //! The table, made row by row so that a run that is cut short still shows what it measured.
 
-use super::options::{Arguments, Place};
+use haloex::Memory;
+
+use super::options::Arguments;
 use super::report::{Figure, Row};
 
 /// The table of one kind of memory.
@@ -20,10 +22,10 @@ fn number(value: Option<f64>) -> String {
 }
 
 impl Table {
-    pub fn new(arguments: &Arguments, place: Place) -> Self {
-        let baselines = arguments.baselines(place).into_iter().map(|baseline| baseline.to_string());
-        let names = arguments.subjects().map(|(name, _)| name).chain(baselines).collect();
-        Self { on_device: place == Place::Device, names, notes: Vec::new() }
+    pub fn new(arguments: &Arguments, memory: Memory) -> Self {
+        let baselines = arguments.baselines(memory).into_iter().map(|baseline| baseline.to_string());
+        let names = arguments.transport_choices().map(|(name, _)| name).chain(baselines).collect();
+        Self { on_device: memory == Memory::Device, names, notes: Vec::new() }
     }
 
     /// Each column's title and width. `cells` gives its cells in this order.

@@ -1,78 +1,54 @@
 //! The rounds that `check` makes, and the values that they must give.
 
 use std::ffi::c_void;
-use std::fmt::Debug;
 
-use haloex::device::{Buffer, Card, Stream};
-use haloex::{Context, Error, Field, Halo, Op, PlanOptions, Result, Ring, Span, Status, Value};
+use haloex::device::{Card, Stream};
+use haloex::gather::{Direction, Gather};
+use haloex::grid::{Axis, Grid, RankOrder};
+use haloex::{Context, Halo, Op, PlanOptions, Result, Ring, Span};
 
-use crate::survey::{neighbours, ring_plan};
+use super::array::{Array, Number, value};
+use crate::probe::{neighbours, ring_plan};
+
+/// What [`verify`] exercises.
+pub const FRONTS: &str = "plans, rings, gather-scatters and grids";
 
 const COMPONENTS: usize = 3;
 const RING_TAG: i32 = 1234;
 /// Values per peer in a small round.
-const SMALL: usize = 37;
+pub const SMALL: usize = 37;
 
 /// The ranks, transports and memory to verify.
 pub struct Trial<'a> {
     pub context: &'a Context,
     pub options: &'a PlanOptions,
-    pub card: Option<&'static Card>,
+    pub gpu: Option<&'static Card>,
     pub rounds: u32,
     /// Values per peer in a large round.
     pub large: usize,
 }
 
-trait Number: Value + PartialEq + Debug + From<i16> {}
-impl<T: Value + PartialEq + Debug + From<i16>> Number for T {}
+type Fold = fn(i16, i16) -> i16;
 
-/// From -15 to 15, so that any sum or product of three is exact in every type.
-fn value(rank: i32, round: u32, index: usize) -> i16 {
-    let mixed = (index as u64 + 1).wrapping_mul(2 * (rank as u64 * 1_000_003 + u64::from(round)) + 1);
-    ((mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) % 31) as i16 - 15
-}
-
-/// An array in the trial's memory, and the first wrong value that it has held.
-struct Array<T> {
-    host: Vec<T>,
-    device: Option<Buffer>,
-    fault: Result<()>,
-}
-
-impl<T: Number> Array<T> {
-    fn new(trial: &Trial, length: usize) -> Result<Self> {
-        let device = trial.card.map(|card| Buffer::new(card, length * size_of::<T>())).transpose()?;
-        Ok(Self { host: vec![T::default(); length], device, fault: Ok(()) })
+impl Trial<'_> {
+    /// Each round's number, its operation, and the same operation for the serial computation.
+    fn rounds(&self) -> impl Iterator<Item = (u32, (Op, Fold))> {
+        let folds: [(Op, Fold); 4] =
+            [(Op::Add, |a, b| a + b), (Op::Mul, |a, b| a * b), (Op::Min, i16::min), (Op::Max, i16::max)];
+        (0..self.rounds).zip(folds.into_iter().cycle())
     }
 
-    fn fill(&mut self, rank: i32, round: u32) -> Result<*mut T> {
-        self.host.iter_mut().enumerate().for_each(|(index, entry)| *entry = value(rank, round, index).into());
-        match &self.device {
-            Some(buffer) => buffer.write(&self.host).map(|()| buffer.address() as *mut T),
-            None => Ok(self.host.as_mut_ptr()),
-        }
-    }
-
-    /// A wrong value does not stop the rounds, since the peers would wait for the rest of them.
-    fn compare(&mut self, what: std::fmt::Arguments, right: impl Fn(usize) -> i16) -> Result<()> {
-        if let Some(buffer) = &self.device {
-            Stream::DEFAULT.synchronize()?;
-            buffer.read(&mut self.host)?;
-        }
-        let wrong = (0..self.host.len()).find(|&index| self.host[index] != right(index).into());
-        if let Some(index) = wrong.filter(|_| self.fault.is_ok()) {
-            let (element, found, right) = (T::ELEMENT, self.host[index], right(index));
-            let message = format!("{what} of {element}: entry {index} is {found:?} but should be {right}");
-            self.fault = Err(Error::new(Status::Internal, message));
-        }
-        Ok(())
+    /// Large rounds have one component, which keeps the check's memory in proportion to `--values`.
+    fn options_for<T: Number>(&self, count: usize) -> PlanOptions {
+        let max_components = if count == SMALL { COMPONENTS } else { 1 };
+        PlanOptions { element: T::ELEMENT, max_components, ..self.options.clone() }
     }
 }
 
 /// Collective over the trial's context.
 pub fn verify(trial: &Trial) -> Result<()> {
     type Step = fn(&Trial, usize) -> Result<()>;
-    let steps: [(Step, usize); 8] = [
+    let steps: [(Step, usize); 12] = [
         (plan::<f32>, SMALL),
         (plan::<f64>, SMALL),
         (plan::<i32>, SMALL),
@@ -81,6 +57,10 @@ pub fn verify(trial: &Trial) -> Result<()> {
         (ring::<f32>, SMALL),
         (ring::<f64>, SMALL),
         (ring::<f64>, trial.large),
+        (gather_scatter::<i32>, SMALL),
+        (gather_scatter::<f64>, trial.large),
+        (grid::<f32>, SMALL),
+        (grid::<f64>, trial.large),
     ];
     for (step, count) in steps {
         let outcome = step(trial, count);
@@ -93,22 +73,13 @@ pub fn verify(trial: &Trial) -> Result<()> {
 
 /// Each rank shares its even entries, in descending order, with both neighbours.
 fn plan<T: Number>(trial: &Trial, count: usize) -> Result<()> {
-    let (comm, length) = (trial.context.comm(), 2 * count);
-    let components = if count == SMALL { COMPONENTS } else { 1 };
-    let options = PlanOptions { element: T::ELEMENT, max_components: components, ..trial.options.clone() };
+    let (comm, length, options) = (trial.context.comm(), 2 * count, trial.options_for::<T>(count));
     let shared: Vec<u32> = (0..count as u32).rev().map(|index| 2 * index).collect();
     let mut plan = ring_plan(trial.context, length, &shared, &options)?;
     let peers: Vec<i32> = plan.layout().peers.iter().map(|peer| peer.rank).collect();
-    let mut array = Array::<T>::new(trial, components * length)?;
-
-    type Fold = fn(i16, i16) -> i16;
-    let folds: [(Op, Fold); 4] =
-        [(Op::Add, |a, b| a + b), (Op::Mul, |a, b| a * b), (Op::Min, i16::min), (Op::Max, i16::max)];
-    for (round, (op, fold)) in (0..trial.rounds).zip(folds.into_iter().cycle()) {
-        let data = array.fill(comm.rank(), round)?.cast();
-        // SAFETY: the array holds that many elements, and is left alone until the round has run.
-        let mut field =
-            unsafe { Field::from_raw(T::ELEMENT, data, Some(components * length), components, length) }?;
+    let mut array = Array::<T>::new(trial.gpu, options.max_components * length)?;
+    for (round, (op, fold)) in trial.rounds() {
+        let mut field = array.filled_field(comm.rank(), round, options.max_components)?;
         if round % 3 == 0 {
             plan.exchange(&mut field, op, Stream::DEFAULT)?;
         } else {
@@ -124,17 +95,17 @@ fn plan<T: Number>(trial: &Trial, count: usize) -> Result<()> {
     array.fault
 }
 
-/// The array's quarters are the halos at the start and the end, and what is sent from each.
+/// The array's first two quarters are the halos, and its last two are sent to the neighbours.
 fn ring<T: Number>(trial: &Trial, count: usize) -> Result<()> {
     let transports = trial.options.transports.as_deref().unwrap_or("auto");
     if transports == "nvshmem" {
-        return Ok(()); // Its set-up is collective, which a ring's never is.
+        return Ok(()); // NVSHMEM's set-up is collective, so it cannot serve a ring.
     }
     let comm = trial.context.comm();
     let [prev, next] = neighbours(comm);
     let ring = Ring::new(comm.duplicate()?, RING_TAG, T::ELEMENT, trial.options.memory)?;
     let mut ring = ring.with_transports(transports)?;
-    let mut array = Array::<T>::new(trial, 4 * count)?;
+    let mut array = Array::<T>::new(trial.gpu, 4 * count)?;
     for round in 0..trial.rounds {
         let data = array.fill(comm.rank(), round)?;
         let [recv_start, recv_end, send_start, send_end] = [0, 1, 2, 3].map(|quarter| Span {
@@ -151,6 +122,61 @@ fn ring<T: Number>(trial: &Trial, count: usize) -> Result<()> {
                 1 => value(next, round, index + count),
                 _ => value(comm.rank(), round, index),
             }
+        })?;
+    }
+    array.fault
+}
+
+/// The array has three equal parts. A rank's first two have the same ids as the previous rank's third, so each id
+/// is folded both within a rank and between two.
+fn gather_scatter<T: Number>(trial: &Trial, count: usize) -> Result<()> {
+    let (rank, options) = (trial.context.comm().rank(), trial.options_for::<T>(count));
+    let [prev, next] = neighbours(trial.context.comm());
+    let ids_of = |owner: i32| (1..=count as i64).map(move |id| id + i64::from(owner) * count as i64);
+    let ids: Vec<_> = [rank, rank, next].into_iter().flat_map(ids_of).collect();
+    let mut gather = Gather::new(trial.context, &ids, &options)?;
+    let mut array = Array::<T>::new(trial.gpu, options.max_components * ids.len())?;
+    for (round, (op, fold)) in trial.rounds() {
+        let mut field = array.filled_field(rank, round, options.max_components)?;
+        if round % 3 == 0 {
+            gather.exchange(&mut field, op, Direction::Forward, Stream::DEFAULT)?;
+        } else {
+            gather.begin(&field, op, Direction::Forward, Stream::DEFAULT, None)?;
+            gather.end(&mut field, Stream::DEFAULT)?;
+        }
+        gather.wait()?;
+        array.compare(
+            format_args!("round {round} ({op}) of a gather-scatter with {count} values"),
+            |index| {
+                let part = index / count % 3;
+                let [owner, before] = if part == 2 { [next, rank] } else { [rank, prev] };
+                let held = |holder, own_part| value(holder, round, index - part * count + own_part * count);
+                fold(fold(held(owner, 0), held(owner, 1)), held(before, 2))
+            },
+        )?;
+    }
+    array.fault
+}
+
+/// A periodic 2-D grid whose ranks lie along the fastest axis, so that its messages are strided columns. The other
+/// axis wraps round within a rank, and the corners are filled too.
+fn grid<T: Number>(trial: &Trial, count: usize) -> Result<()> {
+    const WIDTH: usize = 4;
+    let (comm, options, height) = (trial.context.comm(), trial.options_for::<T>(count), count + 2);
+    let [prev, next] = neighbours(comm);
+    let axis = |ranks, shape| Axis { ranks, shape, halo: 1, padding: 0, periodic: true };
+    let axes = vec![axis(comm.size() as usize, WIDTH), axis(1, height)];
+    let grid = Grid { axes, corners: true, rank_order: RankOrder::FirstAxisFastest };
+    let mut plan = grid.plan(trial.context, &options)?;
+    let mut array = Array::<T>::new(trial.gpu, options.max_components * WIDTH * height)?;
+    for round in 0..trial.rounds {
+        let mut field = array.filled_field(comm.rank(), round, options.max_components)?;
+        plan.exchange(&mut field, Op::Copy, Stream::DEFAULT)?;
+        plan.wait()?;
+        array.compare(format_args!("round {round} of a grid with {count} values"), |index| {
+            let (component, row) = (index / WIDTH / height, 1 + (index / WIDTH % height + count - 1) % count);
+            let owner = [prev, comm.rank(), comm.rank(), next][index % WIDTH];
+            value(owner, round, [2, 1, 2, 1][index % WIDTH] + WIDTH * (row + height * component))
         })?;
     }
     array.fault

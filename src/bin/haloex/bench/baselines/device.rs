@@ -6,14 +6,14 @@ use haloex::device::{Buffer, OwnedEvent, OwnedStream, Pinned, Stream};
 use haloex::{Op, Result};
 
 use super::{in_place, packed};
-use crate::bench::arrays::Shape;
+use crate::bench::arrays::Workload;
 use crate::bench::kernels::{Batch, Gpu, Task};
 use crate::bench::measure::Exchange;
 use crate::bench::options::Baseline;
+use crate::bench::plain_mpi::{Requests, Transfer};
 use crate::bench::problem::{Message, total};
-use crate::bench::wire::{Parcel, Requests};
 
-/// The positions of all messages, on the card. With `length`, those that occur again are complemented.
+/// The positions of all messages, on the GPU. With `length`, those that occur again are complemented.
 pub fn upload_indices(gpu: &Gpu, messages: &[Message], length: Option<usize>) -> Result<Buffer> {
     let mut indices: Vec<_> = messages.iter().flat_map(Message::positions).collect();
     if let Some(length) = length {
@@ -40,12 +40,12 @@ struct Side {
     ranges: Vec<Range<usize>>,
     total: usize,
     /// In the pinned memory if there is any, or else in the buffer.
-    parcels: Vec<Parcel>,
+    transfers: Vec<Transfer>,
 }
 
 pub struct Messages<'a> {
     gpu: &'a Gpu,
-    shape: Shape<'a>,
+    work: Workload<'a>,
     baseline: Baseline,
     outgoing: Side,
     /// Rounds that do not end with a wait take turns on two, since the last unpack may still be reading one.
@@ -57,21 +57,21 @@ pub struct Messages<'a> {
 }
 
 impl Side {
-    fn new(gpu: &Gpu, shape: Shape, task: Task, staged: bool) -> Result<Self> {
-        let problem = shape.problem;
+    fn new(gpu: &Gpu, work: Workload, task: Task, staged: bool) -> Result<Self> {
+        let problem = work.problem;
         let messages = if matches!(task, Task::Pack) { &problem.sends } else { &problem.recvs };
-        let (total, on_card) = (total(messages), if shape.is_ring() { &[] } else { messages.as_slice() });
-        let bytes = total * shape.components * size_of::<f64>();
-        let buffer = Buffer::new(gpu.card, if shape.is_ring() { 0 } else { bytes })?;
+        let (total, on_gpu) = (total(messages), if work.is_ring() { &[] } else { messages.as_slice() });
+        let bytes = total * work.components * size_of::<f64>();
+        let buffer = Buffer::new(gpu.card, if work.is_ring() { 0 } else { bytes })?;
         let pinned = staged.then(|| Pinned::new(gpu.card, bytes)).transpose()?;
         let address = pinned.as_ref().map_or(buffer.address(), Pinned::address);
         // A ring's fields travel one by one.
-        let parcels = match shape.is_ring() {
-            true => packed(&vec![messages.clone(); shape.components].concat(), 1, address),
-            false => packed(messages, shape.components, address),
+        let transfers = match work.is_ring() {
+            true => packed(&vec![messages.clone(); work.components].concat(), 1, address),
+            false => packed(messages, work.components, address),
         };
-        let indices = upload_indices(gpu, on_card, matches!(task, Task::Add).then(|| problem.length()))?;
-        Ok(Self { task, indices, buffer, pinned, ranges: ranges(messages), total, parcels })
+        let indices = upload_indices(gpu, on_gpu, matches!(task, Task::Add).then(|| problem.length()))?;
+        Ok(Self { task, indices, buffer, pinned, ranges: ranges(messages), total, transfers })
     }
 
     /// Queues the pack or the unpack of some entries.
@@ -81,18 +81,18 @@ impl Side {
     unsafe fn launch(
         &self,
         gpu: &Gpu,
-        shape: Shape,
+        work: Workload,
         u: usize,
         entries: Range<usize>,
         stream: Stream,
     ) -> Result<()> {
         let batch = Batch {
             u,
-            buffer: self.buffer.address() + entries.start * shape.components * size_of::<f64>(),
+            buffer: self.buffer.address() + entries.start * work.components * size_of::<f64>(),
             indices: self.indices.address() + entries.start * size_of::<i32>(),
             count: entries.len(),
-            components: shape.components,
-            stride: shape.problem.length(),
+            components: work.components,
+            stride: work.problem.length(),
             factor: 0.0,
         };
         // SAFETY: the buffer and the indices hold the entries, whose positions lie in the array.
@@ -101,16 +101,16 @@ impl Side {
 }
 
 impl<'a> Messages<'a> {
-    pub fn new(baseline: Baseline, gpu: &'a Gpu, shape: Shape<'a>) -> Result<Self> {
+    pub fn new(baseline: Baseline, gpu: &'a Gpu, work: Workload<'a>) -> Result<Self> {
         let (staged, streamed) = (baseline == Baseline::Staged, baseline == Baseline::MpiStreams);
-        let unpack = if shape.problem.op == Op::Add { Task::Add } else { Task::Place };
-        let incoming = (0..if streamed { 2 } else { 1 }).map(|_| Side::new(gpu, shape, unpack, staged));
-        let peers = shape.problem.sends.iter().filter(|_| streamed);
+        let unpack = if work.problem.op == Op::Add { Task::Add } else { Task::Place };
+        let incoming = (0..if streamed { 2 } else { 1 }).map(|_| Side::new(gpu, work, unpack, staged));
+        let peers = work.problem.sends.iter().filter(|_| streamed);
         Ok(Self {
             gpu,
-            shape,
+            work,
             baseline,
-            outgoing: Side::new(gpu, shape, Task::Pack, staged)?,
+            outgoing: Side::new(gpu, work, Task::Pack, staged)?,
             incoming: incoming.collect::<Result<_>>()?,
             streams: peers
                 .map(|_| Ok((OwnedStream::new(gpu.card)?, OwnedEvent::new(gpu.card)?)))
@@ -126,12 +126,12 @@ impl<'a> Messages<'a> {
     /// # Safety
     /// As for [`Exchange::round`].
     unsafe fn ring(&mut self, u: usize) -> Result<()> {
-        let (shape, stream) = (self.shape, *self.gpu.stream);
+        let (work, stream) = (self.work, *self.gpu.stream);
         let [sends, recvs] =
-            [&shape.problem.sends, &shape.problem.recvs].map(|messages| in_place(messages, shape, u));
-        let bytes = |parcel: &Parcel| parcel.count * size_of::<f64>();
-        let (outgoing, incoming) = (&self.outgoing.parcels, &self.incoming[0].parcels);
-        // SAFETY: the stream is idle whenever MPI holds a parcel, and all are complete at the end.
+            [&work.problem.sends, &work.problem.recvs].map(|messages| in_place(messages, work, u));
+        let bytes = |transfer: &Transfer| transfer.count * size_of::<f64>();
+        let (outgoing, incoming) = (&self.outgoing.transfers, &self.incoming[0].transfers);
+        // SAFETY: the stream is idle whenever MPI holds a transfer, and all are complete at the end.
         unsafe {
             if self.baseline != Baseline::Staged {
                 stream.synchronize()?;
@@ -146,8 +146,8 @@ impl<'a> Messages<'a> {
                 .zip(outgoing)
                 .try_for_each(|(from, to)| stream.copy(to.address, from.address, bytes(to)))?;
             stream.synchronize()?;
-            incoming.iter().for_each(|&parcel| self.sends.receive(parcel));
-            outgoing.iter().for_each(|&parcel| self.sends.send(parcel));
+            incoming.iter().for_each(|&transfer| self.sends.receive(transfer));
+            outgoing.iter().for_each(|&transfer| self.sends.send(transfer));
             self.sends.finish();
             recvs.zip(incoming).try_for_each(|(to, from)| stream.copy(to.address, from.address, bytes(from)))
         }
@@ -158,23 +158,23 @@ impl<'a> Messages<'a> {
     /// # Safety
     /// As for [`Exchange::round`].
     unsafe fn all_at_once(&mut self, u: usize) -> Result<()> {
-        let (gpu, shape, stream) = (self.gpu, self.shape, *self.gpu.stream);
+        let (gpu, work, stream) = (self.gpu, self.work, *self.gpu.stream);
         let (outgoing, incoming) = (&self.outgoing, &self.incoming[0]);
-        let bytes = |side: &Side| side.total * shape.components * size_of::<f64>();
+        let bytes = |side: &Side| side.total * work.components * size_of::<f64>();
         // SAFETY: each wait for the stream or for MPI hands the buffers from one to the other.
         unsafe {
-            incoming.parcels.iter().for_each(|&parcel| self.recvs.receive(parcel));
-            outgoing.launch(gpu, shape, u, 0..outgoing.total, stream)?;
+            incoming.transfers.iter().for_each(|&transfer| self.recvs.receive(transfer));
+            outgoing.launch(gpu, work, u, 0..outgoing.total, stream)?;
             if let Some(pinned) = &outgoing.pinned {
                 stream.copy(pinned.address(), outgoing.buffer.address(), bytes(outgoing))?;
             }
             stream.synchronize()?;
-            outgoing.parcels.iter().for_each(|&parcel| self.sends.send(parcel));
+            outgoing.transfers.iter().for_each(|&transfer| self.sends.send(transfer));
             self.recvs.finish();
             if let Some(pinned) = &incoming.pinned {
                 stream.copy(incoming.buffer.address(), pinned.address(), bytes(incoming))?;
             }
-            incoming.launch(gpu, shape, u, 0..incoming.total, stream)?;
+            incoming.launch(gpu, work, u, 0..incoming.total, stream)?;
         }
         self.sends.finish();
         stream.synchronize()
@@ -186,22 +186,23 @@ impl<'a> Messages<'a> {
     /// As for [`Exchange::round`].
     unsafe fn peer_by_peer(&mut self, u: usize) -> Result<()> {
         self.incoming.rotate_left(1);
-        let (gpu, shape, outgoing, incoming) = (self.gpu, self.shape, &self.outgoing, &self.incoming[0]);
-        // SAFETY: as above. The last round's waits for its packs outlasted the unpacks of the round before it.
+        let (gpu, work, outgoing, incoming) = (self.gpu, self.work, &self.outgoing, &self.incoming[0]);
+        // SAFETY: a transfer is sent only after its stream has run. This receive buffer was last read two rounds
+        // ago, and the previous round's waits for its packs came after that.
         unsafe {
-            incoming.parcels.iter().for_each(|&parcel| self.recvs.receive(parcel));
+            incoming.transfers.iter().for_each(|&transfer| self.recvs.receive(transfer));
             self.ready.record(*gpu.stream)?;
             for ((stream, _), entries) in self.streams.iter().zip(&outgoing.ranges) {
                 stream.wait_for(*self.ready)?;
-                outgoing.launch(gpu, shape, u, entries.clone(), **stream)?;
+                outgoing.launch(gpu, work, u, entries.clone(), **stream)?;
             }
-            for ((stream, _), &parcel) in self.streams.iter().zip(&outgoing.parcels) {
+            for ((stream, _), &transfer) in self.streams.iter().zip(&outgoing.transfers) {
                 stream.synchronize()?;
-                self.sends.send(parcel);
+                self.sends.send(transfer);
             }
             while let Some(index) = self.recvs.wait_any() {
                 let (stream, unpacked) = &self.streams[index];
-                incoming.launch(gpu, shape, u, incoming.ranges[index].clone(), **stream)?;
+                incoming.launch(gpu, work, u, incoming.ranges[index].clone(), **stream)?;
                 unpacked.record(**stream)?;
             }
         }
@@ -213,10 +214,10 @@ impl<'a> Messages<'a> {
 
 impl Exchange for Messages<'_> {
     unsafe fn round(&mut self, u: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: each form needs only that `u` is one of the case's arrays, as this method does.
         unsafe {
             match self.baseline {
-                _ if self.shape.is_ring() => self.ring(u),
+                _ if self.work.is_ring() => self.ring(u),
                 Baseline::MpiStreams => self.peer_by_peer(u),
                 _ => self.all_at_once(u),
             }

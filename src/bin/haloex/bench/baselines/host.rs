@@ -3,48 +3,48 @@
 use haloex::{Op, Result};
 
 use super::{in_place, packed};
-use crate::bench::arrays::Shape;
+use crate::bench::arrays::Workload;
 use crate::bench::measure::Exchange;
 use crate::bench::options::Baseline;
+use crate::bench::plain_mpi::{Neighbourhood, Requests, Transfer};
 use crate::bench::problem::{Message, total};
-use crate::bench::wire::{Neighbourhood, Parcel, Requests};
 
 pub struct Messages<'a> {
-    shape: Shape<'a>,
+    work: Workload<'a>,
     persistent: bool,
     neighbourhood: Option<Neighbourhood>,
-    outgoing: Vec<Parcel>,
-    incoming: Vec<Parcel>,
+    outgoing: Vec<Transfer>,
+    incoming: Vec<Transfer>,
     sends: Requests,
     recvs: Requests,
-    /// What the parcels point into, except for the ring, which needs no packing.
+    /// What the transfers point into, except for the ring, which needs no packing.
     _buffers: [Vec<f64>; 2],
 }
 
 impl<'a> Messages<'a> {
     /// Collective.
-    pub fn new(baseline: Baseline, shape: Shape<'a>) -> Self {
-        let [(outgoing, send_buffer), (incoming, recv_buffer)] = [&shape.problem.sends, &shape.problem.recvs]
+    pub fn new(baseline: Baseline, work: Workload<'a>) -> Self {
+        let [(outgoing, send_buffer), (incoming, recv_buffer)] = [&work.problem.sends, &work.problem.recvs]
             .map(|messages| {
-                if shape.is_ring() {
-                    return (in_place(messages, shape, shape.array).collect(), Vec::new());
+                if work.is_ring() {
+                    return (in_place(messages, work, work.array).collect(), Vec::new());
                 }
-                let mut buffer = vec![0.0; total(messages) * shape.components];
-                (packed(messages, shape.components, buffer.as_mut_ptr() as usize), buffer)
+                let mut buffer = vec![0.0; total(messages) * work.components];
+                (packed(messages, work.components, buffer.as_mut_ptr() as usize), buffer)
             });
         let (persistent, mut sends, mut recvs) =
             (baseline == Baseline::Persistent, Requests::default(), Requests::default());
         if persistent {
             // SAFETY: the requests are active only within a round.
             unsafe {
-                outgoing.iter().for_each(|&parcel| sends.prepare_send(parcel));
-                incoming.iter().for_each(|&parcel| recvs.prepare_receive(parcel));
+                outgoing.iter().for_each(|&transfer| sends.prepare_send(transfer));
+                incoming.iter().for_each(|&transfer| recvs.prepare_receive(transfer));
             }
         }
         let neighbourhood =
             (baseline == Baseline::Neighbour).then(|| Neighbourhood::new(&outgoing, &incoming));
         Self {
-            shape,
+            work,
             persistent,
             neighbourhood,
             outgoing,
@@ -55,18 +55,24 @@ impl<'a> Messages<'a> {
         }
     }
 
-    /// Calls `visit` with each entry of `u` in the message and its place in the parcel. The loops have no
+    /// Calls `visit` with each entry of `u` in the message and its place in the transfer. The loops have no
     /// bounds checks, like a Fortran solver's.
     ///
     /// # Safety
-    /// `u` must be the case's array, and MPI must not be using the parcel.
+    /// `u` must be the case's array, and MPI must not be using the transfer.
     #[inline]
-    unsafe fn zip(&self, u: usize, message: &Message, parcel: Parcel, visit: impl Fn(&mut f64, &mut f64)) {
-        for component in 0..self.shape.components {
-            let own = self.shape.entry(u, component, 0) as *mut f64;
-            // SAFETY: the parcel has room for each component, and the message's positions lie within one.
+    unsafe fn zip(
+        &self,
+        u: usize,
+        message: &Message,
+        transfer: Transfer,
+        visit: impl Fn(&mut f64, &mut f64),
+    ) {
+        for component in 0..self.work.components {
+            let own = self.work.entry(u, component, 0) as *mut f64;
+            // SAFETY: the transfer has room for each component, and the message's positions lie within one.
             unsafe {
-                let part = (parcel.address as *mut f64).add(component * message.count());
+                let part = (transfer.address as *mut f64).add(component * message.count());
                 let part = std::slice::from_raw_parts_mut(part, message.count());
                 if message.run == 1 {
                     part.iter_mut()
@@ -85,12 +91,10 @@ impl<'a> Messages<'a> {
     /// # Safety
     /// As for [`Messages::zip`].
     unsafe fn pack(&self, u: usize, index: usize) {
-        if !self.shape.is_ring() {
-            // SAFETY: the caller's promise.
+        if !self.work.is_ring() {
+            // SAFETY: the transfer was sized for this message, and MPI has not been given it yet.
             unsafe {
-                self.zip(u, &self.shape.problem.sends[index], self.outgoing[index], |own, value| {
-                    *value = *own
-                })
+                self.zip(u, &self.work.problem.sends[index], self.outgoing[index], |own, value| *value = *own)
             }
         }
     }
@@ -98,15 +102,15 @@ impl<'a> Messages<'a> {
     /// # Safety
     /// As for [`Messages::zip`].
     unsafe fn unpack(&self, u: usize, index: usize) {
-        if self.shape.is_ring() {
+        if self.work.is_ring() {
             return;
         }
-        let (message, parcel) = (&self.shape.problem.recvs[index], self.incoming[index]);
-        // SAFETY: the caller's promise.
+        let (message, transfer) = (&self.work.problem.recvs[index], self.incoming[index]);
+        // SAFETY: the transfer was sized for this message, and MPI has finished writing it.
         unsafe {
-            match self.shape.problem.op {
-                Op::Add => self.zip(u, message, parcel, |own, value| *own += *value),
-                _ => self.zip(u, message, parcel, |own, value| *own = *value),
+            match self.work.problem.op {
+                Op::Add => self.zip(u, message, transfer, |own, value| *own += *value),
+                _ => self.zip(u, message, transfer, |own, value| *own = *value),
             }
         }
     }
@@ -114,7 +118,7 @@ impl<'a> Messages<'a> {
 
 impl Exchange for Messages<'_> {
     unsafe fn round(&mut self, u: usize) -> Result<()> {
-        // SAFETY: a parcel is packed before MPI gets it and unpacked after, and all are complete at the end.
+        // SAFETY: a transfer is packed before MPI gets it and unpacked after, and all are complete at the end.
         unsafe {
             if let Some(neighbourhood) = &self.neighbourhood {
                 (0..self.outgoing.len()).for_each(|index| self.pack(u, index));
@@ -122,14 +126,14 @@ impl Exchange for Messages<'_> {
                 (0..self.incoming.len()).for_each(|index| self.unpack(u, index));
                 return Ok(());
             }
-            for (index, &parcel) in self.incoming.iter().enumerate() {
-                if self.persistent { self.recvs.start(index) } else { self.recvs.receive(parcel) }
+            for (index, &transfer) in self.incoming.iter().enumerate() {
+                if self.persistent { self.recvs.start(index) } else { self.recvs.receive(transfer) }
             }
-            for (index, &parcel) in self.outgoing.iter().enumerate() {
+            for (index, &transfer) in self.outgoing.iter().enumerate() {
                 self.pack(u, index);
-                if self.persistent { self.sends.start(index) } else { self.sends.send(parcel) }
+                if self.persistent { self.sends.start(index) } else { self.sends.send(transfer) }
             }
-            if self.shape.is_ring() {
+            if self.work.is_ring() {
                 self.recvs.wait_all();
             } else {
                 for _ in 0..self.incoming.len() {

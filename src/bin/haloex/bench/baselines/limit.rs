@@ -6,16 +6,16 @@ use std::time::Instant;
 use haloex::Result;
 use haloex::device::Buffer;
 
-use crate::bench::arrays::Shape;
+use crate::bench::arrays::Workload;
 use crate::bench::job::Job;
 use crate::bench::kernels::{Batch, Gpu, Task};
 use crate::bench::measure::{Exchange, median};
-use crate::bench::wire::{self, Window};
+use crate::bench::plain_mpi::{self, Window};
 
 /// Keeps a flag clear of the lines that processors fetch in pairs.
 const LINE_BYTES: usize = 128;
 
-/// Larger than a card's caches.
+/// Larger than a GPU's caches.
 const COPY_BYTES: usize = 64 << 20;
 const COPIES: usize = 16;
 
@@ -32,9 +32,9 @@ pub struct FlagAndCopy {
 
 impl FlagAndCopy {
     /// Collective.
-    pub fn new(job: &Job, shape: Shape) -> Self {
-        let bytes = shape.problem.payload_bytes(shape.components);
-        let half_bytes = (wire::largest([bytes as f64])[0] as usize).next_multiple_of(LINE_BYTES);
+    pub fn new(job: &Job, work: Workload) -> Self {
+        let bytes = work.problem.payload_bytes(work.components);
+        let half_bytes = (plain_mpi::largest([bytes as f64])[0] as usize).next_multiple_of(LINE_BYTES);
         let (window, rank) = (Window::new(&job.node, 2 * (LINE_BYTES + half_bytes)), job.node.rank());
         let part = |rank| window.part(rank).next_multiple_of(LINE_BYTES);
         let (own, partner) = (part(rank), part((rank ^ 1).min(job.node.size() - 1)));
@@ -99,7 +99,7 @@ pub fn copy_rate(job: &Job, gpu: &Gpu) -> Result<f64> {
             gpu.stream.copy(buffer.address() + COPY_BYTES, buffer.address(), COPY_BYTES)
         })?;
         gpu.stream.synchronize()?;
-        Ok(wire::largest([start.elapsed().as_secs_f64() / copies as f64])[0])
+        Ok(plain_mpi::largest([start.elapsed().as_secs_f64() / copies as f64])[0])
     };
     let copies = if time(1)? < 0.01 { COPIES } else { 1 };
     Ok((2 * COPY_BYTES) as f64 / median((0..3).map(|_| time(copies)).collect::<Result<_>>()?))

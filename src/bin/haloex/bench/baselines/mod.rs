@@ -9,19 +9,19 @@ mod plugin;
 
 use haloex::{Error, Result, Status, mpi};
 
-use super::arrays::Shape;
+use super::arrays::Workload;
 use super::job::Job;
 use super::measure::Exchange;
 use super::options::Baseline;
+use super::plain_mpi::Transfer;
 use super::problem::{Form, Message};
-use super::wire::Parcel;
 
 /// The libraries that some baselines need, each started or with the reason why not.
 pub struct Baselines<'a> {
     job: &'a Job,
     nvshmem: Result<nvshmem::Library>,
     petsc: Result<petsc::Library>,
-    /// The bytes that a rank's card reads plus writes in a second of copying, while all ranks copy.
+    /// The bytes that a rank's GPU reads plus writes in a second of copying, while all ranks copy.
     pub copy_rate: Option<f64>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Baselines<'a> {
     pub fn make<'b>(
         &'b self,
         baseline: Baseline,
-        shape: Shape<'b>,
+        work: Workload<'b>,
     ) -> Option<Result<Box<dyn Exchange + 'b>>> {
         fn boxed<'b>(made: Result<impl Exchange + 'b>) -> Result<Box<dyn Exchange + 'b>> {
             made.map(|exchange| Box::new(exchange) as _)
@@ -63,23 +63,23 @@ impl<'a> Baselines<'a> {
             let reason = "this MPI is not CUDA-aware; set HALOEX_CUDA_AWARE=1 if it is";
             if mpi::cuda_aware()? { Ok(()) } else { Err(unavailable(reason)) }
         };
-        let made = match (baseline, shape.gpu) {
+        let made = match (baseline, work.gpu) {
             (Baseline::Limit, Some(gpu)) => boxed(Ok(limit::Launches(gpu))),
-            _ if matches!(shape.problem.form, Form::Ids { .. }) => return None,
-            (Baseline::Limit, None) => boxed(Ok(limit::FlagAndCopy::new(self.job, shape))),
+            _ if matches!(work.problem.form, Form::Ids { .. }) => return None,
+            (Baseline::Limit, None) => boxed(Ok(limit::FlagAndCopy::new(self.job, work))),
             (Baseline::Petsc, _) => {
-                boxed(self.petsc.as_ref().map_err(Error::clone).and_then(|it| it.forest(shape)))
+                boxed(self.petsc.as_ref().map_err(Error::clone).and_then(|it| it.forest(work)))
             }
-            (_, None) => boxed(Ok(host::Messages::new(baseline, shape))),
-            (Baseline::MpiStreams | Baseline::Nvshmem | Baseline::NvshmemHost, _) if shape.is_ring() => {
+            (_, None) => boxed(Ok(host::Messages::new(baseline, work))),
+            (Baseline::MpiStreams | Baseline::Nvshmem | Baseline::NvshmemHost, _) if work.is_ring() => {
                 return None;
             }
             (Baseline::Nvshmem | Baseline::NvshmemHost, Some(gpu)) => {
                 let library = self.nvshmem.as_ref().map_err(Error::clone);
-                boxed(library.and_then(|it| it.puts(self.job, gpu, shape, baseline == Baseline::NvshmemHost)))
+                boxed(library.and_then(|it| it.puts(self.job, gpu, work, baseline == Baseline::NvshmemHost)))
             }
-            (Baseline::Staged, Some(gpu)) => boxed(device::Messages::new(baseline, gpu, shape)),
-            (_, Some(gpu)) => boxed(aware().and_then(|()| device::Messages::new(baseline, gpu, shape))),
+            (Baseline::Staged, Some(gpu)) => boxed(device::Messages::new(baseline, gpu, work)),
+            (_, Some(gpu)) => boxed(aware().and_then(|()| device::Messages::new(baseline, gpu, work))),
         };
         Some(self.job.agree(made))
     }
@@ -92,22 +92,22 @@ impl<'a> Baselines<'a> {
     }
 }
 
-/// One parcel for each message, with all its components, one after the other in a buffer at `address`.
-fn packed(messages: &[Message], components: usize, mut address: usize) -> Vec<Parcel> {
-    let parcel = |message: &Message| {
-        let parcel = Parcel { rank: message.rank, address, count: message.count() * components };
-        address += parcel.count * size_of::<f64>();
-        parcel
+/// One transfer for each message, with all its components, one after the other in a buffer at `address`.
+fn packed(messages: &[Message], components: usize, mut address: usize) -> Vec<Transfer> {
+    let transfer = |message: &Message| {
+        let transfer = Transfer { rank: message.rank, address, count: message.count() * components };
+        address += transfer.count * size_of::<f64>();
+        transfer
     };
-    messages.iter().map(parcel).collect()
+    messages.iter().map(transfer).collect()
 }
 
-/// One parcel for each field of each of a ring's messages, in the array at `u` itself.
-fn in_place(messages: &[Message], shape: Shape, u: usize) -> impl Iterator<Item = Parcel> {
-    (0..shape.components).flat_map(move |field| {
-        messages.iter().map(move |Message { rank, starts, run }| Parcel {
+/// One transfer for each field of each of a ring's messages, in the array at `u` itself.
+fn in_place(messages: &[Message], work: Workload, u: usize) -> impl Iterator<Item = Transfer> {
+    (0..work.components).flat_map(move |field| {
+        messages.iter().map(move |Message { rank, starts, run }| Transfer {
             rank: *rank,
-            address: shape.entry(u, field, starts[0] as usize),
+            address: work.entry(u, field, starts[0] as usize),
             count: *run,
         })
     })

@@ -9,12 +9,12 @@ use haloex::{Op, Result};
 use super::device::{ranges, upload_indices};
 use super::plugin::{Outcome, Plugin, check};
 use super::unavailable;
-use crate::bench::arrays::Shape;
+use crate::bench::arrays::Workload;
 use crate::bench::job::Job;
 use crate::bench::kernels::Gpu;
 use crate::bench::measure::Exchange;
+use crate::bench::plain_mpi;
 use crate::bench::problem::{Message, total};
-use crate::bench::wire;
 
 /// `Route` in `puts.cu`.
 #[repr(C)]
@@ -56,17 +56,17 @@ pub struct Puts<'a> {
     _indices: [Buffer; 2],
 }
 
-/// NVSHMEM hangs, or ends the process, on a card that ranks share in any other way than this.
+/// NVSHMEM hangs, or ends the process, on a GPU that ranks share in any other way than this.
 fn check_sharing(job: &Job) -> Result<()> {
     let share = std::env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
         .ok()
         .and_then(|text| text.trim().parse::<f64>().ok());
-    let (ranks, mps) = (job.ranks_per_card, job.gpu.as_ref().is_some_and(|gpu| gpu.card.mps));
+    let (ranks, mps) = (job.ranks_per_gpu, job.gpu.as_ref().is_some_and(|gpu| gpu.card.mps));
     if ranks == 1 || mps && share.is_some_and(|share| share * ranks as f64 <= 100.0) {
         return Ok(());
     }
     Err(unavailable(format!(
-        "{ranks} ranks on one card need MPS and CUDA_MPS_ACTIVE_THREAD_PERCENTAGE={}",
+        "{ranks} ranks on one GPU need MPS and CUDA_MPS_ACTIVE_THREAD_PERCENTAGE={}",
         100 / ranks
     )))
 }
@@ -76,7 +76,7 @@ fn routes(messages: &[Message], opposite: &[Message]) -> Vec<Route> {
     let places = opposite.iter().zip(ranges(opposite)).enumerate();
     let told =
         places.map(|(slot, (message, entries))| (message.rank, vec![entries.start as f64, slot as f64]));
-    let remote = wire::swap_lists(
+    let remote = plain_mpi::swap_lists(
         told.collect(),
         &messages.iter().map(|message| (message.rank, 2)).collect::<Vec<_>>(),
     );
@@ -111,13 +111,13 @@ impl Library {
     }
 
     /// Collective.
-    pub fn puts<'a>(&'a self, job: &Job, gpu: &'a Gpu, shape: Shape, on_stream: bool) -> Result<Puts<'a>> {
-        let (problem, mut handle) = (shape.problem, null_mut());
+    pub fn puts<'a>(&'a self, job: &Job, gpu: &'a Gpu, work: Workload, on_stream: bool) -> Result<Puts<'a>> {
+        let (problem, mut handle) = (work.problem, null_mut());
         let (sends, recvs) = (routes(&problem.sends, &problem.recvs), routes(&problem.recvs, &problem.sends));
         let send_indices = job.agree(upload_indices(gpu, &problem.sends, None))?;
         let recv_indices = job.agree(upload_indices(gpu, &problem.recvs, Some(problem.length())))?;
         let most =
-            wire::largest([sends.len() as f64, total(&problem.sends).max(total(&problem.recvs)) as f64]);
+            plain_mpi::largest([sends.len() as f64, total(&problem.sends).max(total(&problem.recvs)) as f64]);
         let setup = Setup {
             sends: sends.as_ptr(),
             recvs: recvs.as_ptr(),
@@ -126,7 +126,7 @@ impl Library {
             recv_indices: recv_indices.address(),
             most_routes: most[0] as usize,
             most_entries: most[1] as usize,
-            components: shape.components,
+            components: work.components,
             stride: problem.length(),
             add: (problem.op == Op::Add).into(),
             on_stream: on_stream.into(),
@@ -145,7 +145,7 @@ impl Library {
 
 impl Exchange for Puts<'_> {
     unsafe fn round(&mut self, u: usize) -> Result<()> {
-        // SAFETY: the caller's promise; the handle is live.
+        // SAFETY: the handle lives until `close`, and its indices lie within the case's array.
         unsafe { check((self.library.round)(self.handle, u, self.gpu.stream.as_raw())) }
     }
 

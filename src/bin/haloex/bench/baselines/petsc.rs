@@ -7,10 +7,10 @@ use haloex::{Op, Result};
 
 use super::plugin::{Outcome, Plugin, check};
 use super::unavailable;
-use crate::bench::arrays::Shape;
+use crate::bench::arrays::Workload;
 use crate::bench::job::Job;
 use crate::bench::measure::Exchange;
-use crate::bench::wire;
+use crate::bench::plain_mpi;
 
 /// `Edge` in `forest.c`: an entry of this rank's array, and the entry of a peer's that it takes.
 #[repr(C)]
@@ -51,16 +51,16 @@ impl Library {
     }
 
     /// One forest for all components, so that a peer gets one message. Collective.
-    pub fn forest(&self, shape: Shape) -> Result<Forest<'_>> {
-        let (problem, mut edges, mut handle) = (shape.problem, Vec::new(), null_mut());
-        let length = problem.length() * shape.components;
-        if wire::largest([length as f64])[0] > f64::from(i32::MAX) {
+    pub fn forest(&self, work: Workload) -> Result<Forest<'_>> {
+        let (problem, mut edges, mut handle) = (work.problem, Vec::new(), null_mut());
+        let length = problem.length() * work.components;
+        if plain_mpi::largest([length as f64])[0] > f64::from(i32::MAX) {
             return Err(unavailable("the array is too long for 32-bit indices"));
         }
         let (origins, strides) =
             (problem.at_senders(f64::from), problem.at_senders(|_| problem.length() as f64));
         for ((message, origins), strides) in problem.recvs.iter().zip(&origins).zip(&strides) {
-            for component in 0..shape.components {
+            for component in 0..work.components {
                 edges.extend(message.positions().zip(origins).map(|(position, origin)| Edge {
                     position: (component * problem.length() + position as usize) as i32,
                     rank: message.rank,
@@ -82,7 +82,7 @@ impl Library {
 
 impl Exchange for Forest<'_> {
     unsafe fn round(&mut self, u: usize) -> Result<()> {
-        // SAFETY: the caller's promise; the handle is live.
+        // SAFETY: the forest lives until `close`, and its edges lie within the case's array.
         unsafe { check((self.library.round)(self.handle, u, self.add.into())) }
     }
 

@@ -37,7 +37,7 @@ impl Plugin {
     /// # Safety
     /// `F` must be the function's type.
     pub unsafe fn function<F: Copy>(self, name: &str) -> Result<F> {
-        // SAFETY: the caller's promise; the library is never unloaded.
+        // SAFETY: the symbol has type `F`, and stays valid because the library is never unloaded.
         let found = unsafe { self.0.get::<F>(name) };
         found.map(|symbol| *symbol).map_err(|_| unavailable(format!("the plug-in has no {name}; rebuild it")))
     }
@@ -49,6 +49,6 @@ pub unsafe fn check(outcome: Outcome) -> Result<()> {
     if outcome.is_null() {
         return Ok(());
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: a plug-in returns a C string that lasts at least until its next call.
     Err(unavailable(unsafe { CStr::from_ptr(outcome) }.to_string_lossy()))
 }

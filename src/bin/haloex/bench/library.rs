@@ -7,7 +7,7 @@ use haloex::{
     Context, Element, Field, Halo, Layout, Peer, Plan, PlanOptions, Result, Ring, Selection, Span, Transport,
 };
 
-use super::arrays::Shape;
+use super::arrays::Workload;
 use super::job::Job;
 use super::measure::Exchange;
 use super::problem::{Form, HALO_WIDTH, Message};
@@ -28,22 +28,22 @@ enum Engine {
     Gather(Box<Gather>),
 }
 
-pub struct Subject<'a> {
+pub struct Haloex<'a> {
     engine: Engine,
-    shape: Shape<'a>,
+    work: Workload<'a>,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> Haloex<'a> {
     /// Fails on all ranks or on none. Collective.
-    pub fn new(job: &Job, context: &Context, shape: Shape<'a>, transports: &str) -> Result<Self> {
-        let (problem, mut options) = (shape.problem, PlanOptions::new(Element::F64, shape.memory()));
-        options.max_components = shape.components;
+    pub fn new(job: &Job, context: &Context, work: Workload<'a>, transports: &str) -> Result<Self> {
+        let (problem, mut options) = (work.problem, PlanOptions::new(Element::F64, work.memory()));
+        options.max_components = work.components;
         options.transports = Some(transports.into());
         let engine = match &problem.form {
             &Form::Ring { count, prev, next } => {
                 let comm = job.world.duplicate()?;
                 let ring =
-                    Ring::new(Comm::from_fortran(comm.to_fortran())?, RING_TAG, Element::F64, shape.memory());
+                    Ring::new(Comm::from_fortran(comm.to_fortran())?, RING_TAG, Element::F64, work.memory());
                 let ring = job.agree(ring.and_then(|ring| ring.with_transports(transports)))?.into();
                 Engine::Ring { ring, halos: Vec::new(), count, neighbours: [prev, next], _comm: comm }
             }
@@ -73,37 +73,31 @@ impl<'a> Subject<'a> {
             Form::Ids { ids, .. } => Engine::Gather(Gather::new(context, ids, &options)?.into()),
         };
         // A ring finds its transports in its first round.
-        let mut subject = Self { engine, shape };
+        let mut haloex = Self { engine, work };
         // SAFETY: the array is the case's, and `settle` waits for the round.
-        job.agree(unsafe { subject.round(shape.array) }.and_then(|()| subject.settle()))?;
-        Ok(subject)
+        job.agree(unsafe { haloex.round(work.array) }.and_then(|()| haloex.settle()))?;
+        Ok(haloex)
     }
 }
 
-impl Exchange for Subject<'_> {
+impl Exchange for Haloex<'_> {
     unsafe fn round(&mut self, u: usize) -> Result<()> {
-        let (shape, length, op) = (self.shape, self.shape.problem.length(), self.shape.problem.op);
-        // SAFETY: the caller's promise; the array holds `length` entries of each component.
+        let (work, length, op) = (self.work, self.work.problem.length(), self.work.problem.op);
+        // SAFETY: each of the case's arrays holds `length` entries of each component, and outlives the round.
         unsafe {
             let field = || {
-                Field::from_raw(
-                    Element::F64,
-                    u as _,
-                    Some(length * shape.components),
-                    shape.components,
-                    length,
-                )
+                Field::from_raw(Element::F64, u as _, Some(length * work.components), work.components, length)
             };
             match &mut self.engine {
-                Engine::Plan(plan) => plan.exchange(&mut field()?, op, shape.stream()),
+                Engine::Plan(plan) => plan.exchange(&mut field()?, op, work.stream()),
                 Engine::Gather(gather) => {
-                    gather.exchange(&mut field()?, op, Direction::Forward, shape.stream())
+                    gather.exchange(&mut field()?, op, Direction::Forward, work.stream())
                 }
                 Engine::Ring { ring, halos, count, neighbours: [prev, next], .. } => {
                     halos.clear();
-                    halos.extend((0..shape.components).map(|field| {
+                    halos.extend((0..work.components).map(|field| {
                         let part = |index| Span {
-                            data: shape.entry(u, field, index * *count) as _,
+                            data: work.entry(u, field, index * *count) as _,
                             size: Some(*count),
                         };
                         Halo {
@@ -113,7 +107,7 @@ impl Exchange for Subject<'_> {
                             send_end: part(3),
                         }
                     }));
-                    ring.exchange(halos, *count, *prev, *next, shape.stream())
+                    ring.exchange(halos, *count, *prev, *next, work.stream())
                 }
             }
         }

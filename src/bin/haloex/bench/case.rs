@@ -1,17 +1,17 @@
-//! One case from start to end: sets up the candidates, checks them, times them, and makes the case's rows.
+//! One benchmark case from start to end: sets up the candidates, checks them, times them, and makes the case's rows.
 
 use haloex::{Context, Error, Result, Status, Transport};
 
-use super::arrays::{Case, Shape};
+use super::arrays::{Arrays, Workload};
 use super::baselines::Baselines;
 use super::job::Job;
-use super::measure::{Bench, Exchange, Trial};
+use super::library::Haloex;
+use super::measure::{Exchange, Sampler, Series};
 use super::options::{Arguments, Baseline, Mode};
+use super::plain_mpi;
 use super::report::{Figure, Key, Kind, Row};
-use super::subject::Subject;
-use super::wire;
 
-pub struct Contest<'a> {
+pub struct Runner<'a> {
     pub job: &'a Job,
     pub context: &'a Context,
     pub baselines: &'a Baselines<'a>,
@@ -22,8 +22,9 @@ struct Candidate<'a> {
     name: String,
     kind: Kind,
     exchange: Option<Box<dyn Exchange + 'a>>,
-    /// Why it has no figure at all, and why none in a graph.
+    /// Why it has no figure at all.
     unable: Option<String>,
+    /// Why it has no figure in a graph.
     uncapturable: Option<String>,
 }
 
@@ -44,14 +45,14 @@ impl<'a> Candidate<'a> {
     }
 
     /// Wrong values rule a baseline out; from haloex they end the run. Collective.
-    fn verify(&mut self, bench: &mut Bench, key: Key, in_graph: bool) -> Result<()> {
+    fn verify(&mut self, sampler: &mut Sampler, key: Key, in_graph: bool) -> Result<()> {
         let Some(exchange) = self.exchange.as_deref_mut().filter(|_| self.kind != Kind::Limit) else {
             return Ok(());
         };
-        bench.job.step(format!("checking {} on {key}", self.name));
-        let mut right = bench.is_right(exchange, None)?;
+        sampler.job.step(format!("checking {} on {key}", self.name));
+        let mut right = sampler.is_right(exchange, None)?;
         if in_graph && self.kind == Kind::Haloex {
-            match bench.is_right_in_graph(exchange)? {
+            match sampler.is_right_in_graph(exchange)? {
                 Ok(captured) => right &= captured,
                 Err(reason) => self.uncapturable = Some(reason.message().into()),
             }
@@ -69,20 +70,20 @@ impl<'a> Candidate<'a> {
     }
 }
 
-impl<'a> Contest<'a> {
+impl<'a> Runner<'a> {
     /// Collective.
-    fn candidates(&self, key: Key, shape: Shape<'a>) -> Result<Vec<Candidate<'a>>> {
+    fn candidates(&self, key: Key, work: Workload<'a>) -> Result<Vec<Candidate<'a>>> {
         let mut candidates = Vec::new();
-        for (name, transports) in self.arguments.subjects() {
+        for (name, transports) in self.arguments.transport_choices() {
             self.job.step(format!("setting up {name} on {key}"));
-            match Subject::new(self.job, self.context, shape, transports) {
+            match Haloex::new(self.job, self.context, work, transports) {
                 Err(error) if !matches!(error.status(), Status::Unreachable | Status::Unsupported) => {
                     return Err(error);
                 }
                 made => candidates.push(Candidate::new(
                     name,
                     Kind::Haloex,
-                    made.map(|subject| Box::new(subject) as _),
+                    made.map(|haloex| Box::new(haloex) as _),
                 )),
             }
         }
@@ -91,7 +92,7 @@ impl<'a> Contest<'a> {
             let kind = if baseline == Baseline::Limit { Kind::Limit } else { Kind::Baseline };
             candidates.extend(
                 self.baselines
-                    .make(baseline, shape)
+                    .make(baseline, work)
                     .map(|made| Candidate::new(baseline.to_string(), kind, made)),
             );
         }
@@ -99,37 +100,37 @@ impl<'a> Contest<'a> {
     }
 
     /// One row for each mode. Collective.
-    pub fn run(&self, key: Key, case: &mut Case<'a>) -> Result<Vec<Row>> {
-        let (shape, modes) = (case.shape(), self.arguments.modes(key.memory));
+    pub fn run(&self, key: Key, arrays: &mut Arrays<'a>) -> Result<Vec<Row>> {
+        let (work, modes) = (arrays.work(), self.arguments.modes(key.memory));
         let (budget, graph_rounds) = (self.arguments.seconds(key.memory), self.arguments.graph_rounds);
-        let mut bench = Bench { job: self.job, case, budget, graph_rounds };
-        let (mut candidates, mut trials) = (self.candidates(key, shape)?, Vec::<Trial>::new());
+        let mut sampler = Sampler { job: self.job, arrays, budget, graph_rounds };
+        let (mut candidates, mut all_series) = (self.candidates(key, work)?, Vec::<Series>::new());
         for (index, candidate) in candidates.iter_mut().enumerate() {
-            candidate.verify(&mut bench, key, modes.contains(&Mode::Graph))?;
+            candidate.verify(&mut sampler, key, modes.contains(&Mode::Graph))?;
             for &mode in &modes {
                 let (Ok(mode), Some(exchange)) =
                     (candidate.mode_for(mode).map_err(drop), &mut candidate.exchange)
                 else {
                     continue;
                 };
-                if !trials.iter().any(|trial| (trial.candidate, trial.mode) == (index, mode)) {
-                    trials.push(bench.prepare(exchange.as_mut(), index, mode)?);
+                if !all_series.iter().any(|series| (series.candidate, series.mode) == (index, mode)) {
+                    all_series.push(sampler.prepare(exchange.as_mut(), index, mode)?);
                 }
             }
         }
-        for turn in Trial::turns(&trials) {
-            let (candidate, trial) = (&mut candidates[trials[turn].candidate], &mut trials[turn]);
+        for turn in Series::turns(&all_series) {
+            let (candidate, series) = (&mut candidates[all_series[turn].candidate], &mut all_series[turn]);
             self.job.step(format!("timing {} on {key}", candidate.name));
             candidate
                 .exchange
                 .iter_mut()
-                .try_for_each(|exchange| bench.take_sample(exchange.as_mut(), trial))?;
+                .try_for_each(|exchange| sampler.take_sample(exchange.as_mut(), series))?;
         }
-        // A protocol that went astray in the timed rounds shows now.
-        candidates.iter_mut().try_for_each(|candidate| candidate.verify(&mut bench, key, false))?;
+        // The timed rounds are not checked, so a protocol that lost its place in them would show only now.
+        candidates.iter_mut().try_for_each(|candidate| candidate.verify(&mut sampler, key, false))?;
 
-        let rows = self.rows(key, shape, &modes, &candidates, &trials);
-        drop(trials);
+        let rows = self.rows(key, work, &modes, &candidates, &all_series);
+        drop(all_series);
         self.job.world.barrier()?;
         candidates
             .iter_mut()
@@ -142,10 +143,10 @@ impl<'a> Contest<'a> {
     fn rows(
         &self,
         key: Key,
-        shape: Shape,
+        work: Workload,
         modes: &[Mode],
         candidates: &[Candidate],
-        trials: &[Trial],
+        all_series: &[Series],
     ) -> Vec<Row> {
         let used = |candidate: &Candidate| {
             candidate.exchange.as_ref().map_or(Vec::new(), |exchange| exchange.transports())
@@ -153,26 +154,25 @@ impl<'a> Contest<'a> {
         let anywhere = |own: Vec<Transport>| {
             Transport::ALL
                 .iter()
-                .filter(move |it| wire::largest([own.contains(it).into()])[0] > 0.0)
+                .filter(move |it| plain_mpi::largest([own.contains(it).into()])[0] > 0.0)
                 .map(|it| it.name())
                 .collect()
         };
         let transports: Vec<Vec<_>> = candidates.iter().map(|candidate| anywhere(used(candidate))).collect();
         let own = [
-            shape.problem.payload_bytes(key.components),
-            shape.problem.traffic_bytes(key.components),
+            work.problem.payload_bytes(key.components),
+            work.problem.traffic_bytes(key.components),
             used(&candidates[0]).len(),
         ];
-        let [bytes, traffic, peers] = wire::largest(own.map(|figure| figure as f64));
-        let copy_seconds =
-            self.baselines.copy_rate.filter(|_| shape.gpu.is_some()).map(|rate| traffic / rate);
+        let [bytes, traffic, peers] = plain_mpi::largest(own.map(|figure| figure as f64));
+        let copy_seconds = self.baselines.copy_rate.filter(|_| work.gpu.is_some()).map(|rate| traffic / rate);
         let figure = |index: usize, mode: Mode| {
             let (candidate, Candidate { name, kind, .. }) = (&candidates[index], &candidates[index]);
             let mode = candidate.mode_for(mode);
-            let timing = trials
+            let timing = all_series
                 .iter()
-                .find(|trial| trial.candidate == index && Ok(trial.mode) == mode)
-                .map(Trial::timing);
+                .find(|series| series.candidate == index && Ok(series.mode) == mode)
+                .map(Series::timing);
             let added = copy_seconds.filter(|_| *kind == Kind::Limit).unwrap_or(0.0);
             Figure {
                 name: name.clone(),

@@ -9,7 +9,7 @@ const TAG: c_int = 7;
 
 /// `count` doubles at `address`, for or from `rank`. Those of one pair of ranks match in order.
 #[derive(Clone, Copy, Debug)]
-pub struct Parcel {
+pub struct Transfer {
     pub rank: i32,
     pub address: usize,
     pub count: usize,
@@ -19,14 +19,14 @@ pub struct Parcel {
 #[derive(Default)]
 pub struct Requests(Vec<sys::MPI_Request>);
 
-/// Makes a request for a parcel with one of MPI's four calls that share their arguments.
+/// Makes a request for a transfer with one of MPI's four calls that share their arguments.
 macro_rules! request {
     ($name:ident, $call:ident) => {
         /// # Safety
-        /// The parcel's memory is MPI's while the request is active.
+        /// The transfer's memory is MPI's while the request is active.
         #[inline]
-        pub unsafe fn $name(&mut self, Parcel { rank, address, count }: Parcel) {
-            // SAFETY: the caller's promise.
+        pub unsafe fn $name(&mut self, Transfer { rank, address, count }: Transfer) {
+            // SAFETY: the transfer holds `count` doubles, and the call writes one request.
             unsafe {
                 let (mut request, world) = (sys::RSMPI_REQUEST_NULL, sys::RSMPI_COMM_WORLD);
                 sys::$call(address as _, count as c_int, sys::RSMPI_DOUBLE, rank, TAG, world, &mut request);
@@ -48,7 +48,7 @@ impl Requests {
     /// Its memory is MPI's until it is complete.
     #[inline]
     pub unsafe fn start(&mut self, index: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the request is a prepared one that is not active, so MPI may start it.
         unsafe { sys::MPI_Start(&mut self.0[index]) };
     }
 
@@ -95,7 +95,7 @@ impl Drop for Requests {
     }
 }
 
-/// One direction of a neighbourhood collective: parcels as counts and offsets from the first address.
+/// One direction of a neighbourhood collective: transfers as counts and offsets from the first address.
 struct Edges {
     base: usize,
     ranks: Vec<c_int>,
@@ -104,19 +104,19 @@ struct Edges {
 }
 
 impl Edges {
-    fn new(parcels: &[Parcel]) -> Self {
-        let base = parcels.iter().map(|parcel| parcel.address).min().unwrap_or(0);
-        let each = |of: &dyn Fn(&Parcel) -> c_int| parcels.iter().map(of).collect();
+    fn new(transfers: &[Transfer]) -> Self {
+        let base = transfers.iter().map(|transfer| transfer.address).min().unwrap_or(0);
+        let each = |of: &dyn Fn(&Transfer) -> c_int| transfers.iter().map(of).collect();
         Self {
             base,
-            ranks: each(&|parcel| parcel.rank),
-            counts: each(&|parcel| parcel.count as c_int),
-            offsets: each(&|parcel| ((parcel.address - base) / size_of::<f64>()) as c_int),
+            ranks: each(&|transfer| transfer.rank),
+            counts: each(&|transfer| transfer.count as c_int),
+            offsets: each(&|transfer| ((transfer.address - base) / size_of::<f64>()) as c_int),
         }
     }
 }
 
-/// A graph communicator with an edge for each parcel. Making one is collective.
+/// A graph communicator with an edge for each transfer. Making one is collective.
 pub struct Neighbourhood {
     comm: sys::MPI_Comm,
     outgoing: Edges,
@@ -124,7 +124,7 @@ pub struct Neighbourhood {
 }
 
 impl Neighbourhood {
-    pub fn new(outgoing: &[Parcel], incoming: &[Parcel]) -> Self {
+    pub fn new(outgoing: &[Transfer], incoming: &[Transfer]) -> Self {
         let (outgoing, incoming) = (Edges::new(outgoing), Edges::new(incoming));
         // SAFETY: each list holds as many ranks as its count says.
         unsafe {
@@ -146,11 +146,11 @@ impl Neighbourhood {
     }
 
     /// # Safety
-    /// The parcels' memory must be valid.
+    /// The transfers' memory must be valid.
     #[inline]
     pub unsafe fn exchange(&self) {
         let Self { comm, outgoing, incoming } = self;
-        // SAFETY: the caller's promise; the lists have an entry for each edge.
+        // SAFETY: the counts and offsets have an entry for each edge, and describe the transfers.
         unsafe {
             sys::MPI_Neighbor_alltoallv(
                 outgoing.base as _,
@@ -207,7 +207,7 @@ impl Window {
     /// # Safety
     /// No part may be used afterwards.
     pub unsafe fn free(&mut self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the window is live, and nothing refers to its memory any more.
         unsafe { sys::MPI_Win_free(&mut self.0) };
     }
 }
@@ -215,7 +215,7 @@ impl Window {
 /// Sends each list to its rank, and returns the lists that arrive, of the given lengths.
 pub fn swap_lists(mut outgoing: Vec<(i32, Vec<f64>)>, incoming: &[(i32, usize)]) -> Vec<Vec<f64>> {
     let mut arrived: Vec<_> = incoming.iter().map(|&(rank, count)| (rank, vec![0.0; count])).collect();
-    let parcel = |(rank, list): &mut (i32, Vec<f64>)| Parcel {
+    let transfer = |(rank, list): &mut (i32, Vec<f64>)| Transfer {
         rank: *rank,
         address: list.as_mut_ptr() as _,
         count: list.len(),
@@ -223,8 +223,8 @@ pub fn swap_lists(mut outgoing: Vec<(i32, Vec<f64>)>, incoming: &[(i32, usize)])
     let mut requests = Requests::default();
     // SAFETY: the lists outlive the wait.
     unsafe {
-        arrived.iter_mut().for_each(|list| requests.receive(parcel(list)));
-        outgoing.iter_mut().for_each(|list| requests.send(parcel(list)));
+        arrived.iter_mut().for_each(|list| requests.receive(transfer(list)));
+        outgoing.iter_mut().for_each(|list| requests.send(transfer(list)));
     }
     requests.finish();
     arrived.into_iter().map(|(_, list)| list).collect()

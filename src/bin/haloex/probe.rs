@@ -1,5 +1,6 @@
-//! What `info` and `check` share: the job's make-up, and trying a transport on it.
+//! What `info` and `check` share: a description of the job, and a probe of each transport on it.
 
+use std::cell::Cell;
 use std::fmt::Write;
 
 use haloex::device::properties::{self, Properties};
@@ -8,6 +9,8 @@ use haloex::rank::{Rank, RankOptions};
 use haloex::{
     Context, Element, Error, Memory, Peer, Plan, PlanOptions, Result, Selection, Status, Transport,
 };
+
+use crate::output;
 
 /// Each transport with each memory that it takes.
 pub const ROUTES: [(Transport, Memory); 6] = [
@@ -22,7 +25,7 @@ pub const ROUTES: [(Transport, Memory); 6] = [
 /// The ranks that are listed unless all are asked for.
 pub const SHOWN_RANKS: usize = 16;
 
-/// What came of trying a transport, from least to most telling.
+/// The result of a probe. Where the ranks' results differ, the one that comes last here is reported.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Outcome {
     Untried,
@@ -36,8 +39,11 @@ pub type Finding = (Outcome, String);
 
 pub struct Job {
     pub rank: Rank,
-    /// Why not every rank has a card, if so.
+    /// Why not every rank has a GPU, if so.
     no_device: Option<String>,
+    /// Whether that reason has been printed. It would otherwise be repeated for every GPU transport.
+    no_device_shown: Cell<bool>,
+    pub nodes: usize,
     /// The variables that the user set.
     settings: String,
 }
@@ -67,15 +73,15 @@ impl Job {
         let mut rank = Rank::new(&RankOptions::default())?;
         check_launcher(rank.world())?;
         let no_device = rank.bind_device().err().map(|error| error.message().to_owned());
-        Ok(Self { rank, no_device, settings })
+        let leaders = rank.world().gather_all(&[(rank.node().rank() == 0).into()])?;
+        let nodes = leaders.iter().filter(|&&leads| leads == 1).count();
+        Ok(Self { rank, no_device, no_device_shown: Cell::new(false), nodes, settings })
     }
 
     /// Prints on rank 0 alone.
     pub fn say(&self, text: impl std::fmt::Display) {
-        use std::io::Write;
         if self.rank.world().rank() == 0 {
-            // A reader that has seen enough, such as `head`, must not stop this rank alone.
-            let _ = writeln!(std::io::stdout(), "{text}");
+            output::line(text);
         }
     }
 
@@ -89,17 +95,15 @@ impl Job {
         all.chunks(text.len()).map(|one| serde_json::from_slice(one).map_err(internal)).collect()
     }
 
-    /// Prints the versions, the settings, the cards, and where the first `shown_ranks` ranks run. Collective.
+    /// Prints the versions, the settings, the GPUs, and where the first `shown_ranks` ranks run. Collective.
     pub fn describe(&self, shown_ranks: usize) -> Result<()> {
-        let first_of_node = self.gather(&(self.rank.node().rank() == 0))?;
-        let node_count = first_of_node.iter().filter(|first| **first).count();
         self.say(format_args!("haloex      {}", haloex::VERSION));
         self.say(format_args!("built for   {}", mpi::built_for()));
         self.say(format_args!("loaded MPI  {}", mpi::loaded()));
         self.say(format_args!("CUDA-aware  {}", if mpi::cuda_aware()? { "yes" } else { "no" }));
         self.say(format_args!("settings    {}", self.settings));
-        self.say(format_args!("GPUs        {}", cards().unwrap_or_else(|error| error.message().into())));
-        self.say(format_args!("ranks       {}\nnodes       {node_count}", first_of_node.len()));
+        self.say(format_args!("GPUs        {}", gpus().unwrap_or_else(|_| "none".into())));
+        self.say(format_args!("ranks       {}\nnodes       {}", self.rank.world().size(), self.nodes));
 
         self.say(format_args!("\n{:<6}{:<21}{:<13}GPU", "rank", "host", "host memory"));
         let places = self.gather(&self.place())?;
@@ -115,19 +119,19 @@ impl Job {
     }
 
     fn place(&self) -> String {
-        let card = self.rank.binding().map_or("none".into(), |binding| {
+        let gpu = self.rank.binding().map_or("none".into(), |binding| {
             let mps = if binding.card.mps { "under" } else { "without" };
             let sharing = format!(", shared by {} ranks {mps} MPS", binding.rank_count);
             let sharing = if binding.rank_count > 1 { &sharing } else { "" };
             format!("{} ({}){sharing}", binding.ordinal, short_uuid(&binding.properties))
         });
         let memory = gigabytes(self.rank.host_memory_bytes());
-        format!("{:<5} {:<20} {memory:<13}{card}", self.rank.world().rank(), haloex::os::host_name())
+        format!("{:<5} {:<20} {memory:<13}{gpu}", self.rank.world().rank(), haloex::os::host_name())
     }
 
-    /// Makes a small plan that may use `transports` alone, and if that works, runs `exercise` on the
+    /// Makes a small plan that may use `transport` alone, and if that works, runs `exercise` on the
     /// same ranks: those of each node for a transport that stays within one. Collective.
-    pub fn attempt(
+    pub fn probe(
         &self,
         transport: Option<Transport>,
         memory: Memory,
@@ -162,7 +166,7 @@ impl Job {
                 },
             }
         };
-        // Of equal outcomes, the lowest rank's that is not an echo of another rank's failure.
+        // Among equal outcomes, a rank's own failure says more than its report that another rank failed.
         let weight = |(outcome, why): &Finding| (outcome.clone(), !why.contains("set-up failed on"));
         Ok(self.gather(&own)?.into_iter().rev().max_by_key(weight).unwrap_or(own))
     }
@@ -175,7 +179,11 @@ impl Job {
             Outcome::Unusable => "not usable: ",
             Outcome::Faulty => "FAULT: ",
         };
-        self.say(format_args!("{transport:<11}{memory:<8}{verdict}{why}"));
+        let repeated = self.no_device.as_ref() == Some(why) && self.no_device_shown.replace(true);
+        self.say(format_args!(
+            "{transport:<11}{memory:<8}{verdict}{}",
+            if repeated { "as above" } else { why }
+        ));
     }
 }
 
@@ -194,7 +202,7 @@ fn check_launcher(world: &Comm) -> Result<()> {
     }
 }
 
-/// Of a plan's reasons against every transport, the one against `transport`.
+/// A plan that fails gives a reason for every transport. This picks out the one for `transport`.
 fn reason(error: &Error, transport: Option<Transport>) -> String {
     let own_part = || {
         let (_, list) = error.message().split_once(" memory (")?;
@@ -211,8 +219,8 @@ fn gigabytes(bytes: i64) -> String {
 }
 
 /// The start of the identity, as `nvidia-smi -L` writes it.
-fn short_uuid(card: &Properties) -> String {
-    format!("GPU-{:08x}", u128::from_be_bytes(card.uuid) >> 96)
+fn short_uuid(gpu: &Properties) -> String {
+    format!("GPU-{:08x}", u128::from_be_bytes(gpu.uuid) >> 96)
 }
 
 fn settings() -> String {
@@ -225,13 +233,13 @@ fn settings() -> String {
     if variables.is_empty() { "none".into() } else { variables.join(" ") }
 }
 
-fn cards() -> Result<String> {
-    let (cards, [major, minor]) = (Properties::all()?, properties::driver_version()?);
-    let mut text = format!("{} seen by rank 0, with a driver for CUDA {major}.{minor}", cards.len());
-    for (ordinal, card) in cards.iter().enumerate() {
-        let (name, memory, [major, minor]) = (&card.name, gigabytes(card.memory_bytes), card.capability);
+fn gpus() -> Result<String> {
+    let (gpus, [major, minor]) = (Properties::all()?, properties::driver_version()?);
+    let mut text = format!("{} seen by rank 0, with a driver for CUDA {major}.{minor}", gpus.len());
+    for (ordinal, gpu) in gpus.iter().enumerate() {
+        let (name, memory, [major, minor]) = (&gpu.name, gigabytes(gpu.memory_bytes), gpu.capability);
         let _ =
-            write!(text, "\n{:12}{ordinal}: {name}, {memory}, sm_{major}{minor}, {}", "", short_uuid(card));
+            write!(text, "\n{:12}{ordinal}: {name}, {memory}, sm_{major}{minor}, {}", "", short_uuid(gpu));
     }
     Ok(text)
 }
