@@ -1,5 +1,6 @@
 # `haloex bench` checks every candidate's values itself, so short runs test it. No test judges a time.
 add_subdirectory("${PROJECT_SOURCE_DIR}/csrc/bench/petsc" petsc)
+add_subdirectory("${PROJECT_SOURCE_DIR}/csrc/bench/gslib" gslib)
 
 set(bench haloex::program bench --seconds 0.0001)
 set(time " +[0-9][0-9.]*")
@@ -16,14 +17,19 @@ function(add_report_test name ranks rows candidates)
 endfunction()
 
 set(on_host "haloex,mpi,persistent,neighbour,limit$<$<TARGET_EXISTS:haloex_bench_petsc>:$<COMMA>petsc>")
+string(APPEND on_host ",plan$<$<TARGET_EXISTS:haloex_bench_gslib>:$<COMMA>gslib>")
 add_report_test(bench_times_every_host_baseline 2 20 "${on_host}" --sizes 1,300 --elements 12 --edges 9 --components 1,3)
 add_report_test(bench_times_every_host_baseline 4 7 "${on_host}" --sizes 300 --elements 12 --edges 9 --components 2)
 
 if(TARGET haloex_simulated_cuda)
   set(simulated "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:haloex_simulated_cuda>")
-  add_report_test(bench_times_every_simulated_gpu_baseline 3 21 haloex,mpi,staged,limit
+  add_report_test(bench_times_every_simulated_gpu_baseline 3 21 haloex,mpi,staged,limit,two-pass,fused,plan
     --memory device --sizes 300 --elements 12 --edges 9 --components 2 --graph-rounds 2
     ENV "${simulated}" HALOEX_CUDA_AWARE=1)
+  haloex_add_mpi_test(NAME bench_times_gather_scatters_without_cuda_aware_mpi RANKS 1 4
+    COMMAND ${bench} --memory device --patterns gather --elements 1,27 --components 3 --modes queued --baselines two-pass,fused
+    ENV "${simulated}" HALOEX_CUDA_AWARE=0 OMPI_MCA_mpi_yield_when_idle=1
+    PRINTS "gather +1 +3 +queued${time}${time}${time}" "gather +27 +3 +queued${time}${time}${time}")
   haloex_add_mpi_test(NAME bench_says_why_a_candidate_cannot_run RANKS 2
     COMMAND ${bench} --memory device --patterns indexed --sizes 9 --components 1 --modes graph --transport auto
       --transport staged --baselines mpi,mpi-streams,staged

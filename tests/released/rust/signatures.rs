@@ -1,5 +1,7 @@
 //! The type of each function, method and constant.
 
+#![allow(clippy::type_complexity, reason = "each type is spelt out in full, as it was released")]
+
 use super::*;
 
 macro_rules! assert_types {

@@ -5,10 +5,11 @@ use haloex::{Context, Error, Result, Status, Transport};
 use super::arrays::{Arrays, Workload};
 use super::baselines::Baselines;
 use super::job::Job;
-use super::library::Haloex;
+use super::library::{Haloex, InnerPlan};
 use super::measure::{Exchange, Sampler, Series};
 use super::options::{Arguments, Baseline, Mode};
 use super::plain_mpi;
+use super::problem::Form;
 use super::report::{Figure, Key, Kind, Row};
 
 pub struct Runner<'a> {
@@ -50,6 +51,12 @@ impl<'a> Candidate<'a> {
             return Ok(());
         };
         sampler.job.step(format!("checking {} on {key}", self.name));
+        if self.kind == Kind::Plan {
+            // Its array is not the case's. The pattern `mesh` is the same round, with its values checked.
+            let refusal = in_graph.then(|| sampler.capture(exchange, 1).err()).flatten();
+            self.uncapturable = self.uncapturable.take().or(refusal.map(|reason| reason.message().into()));
+            return Ok(());
+        }
         let mut right = sampler.is_right(exchange, None)?;
         if in_graph && self.kind == Kind::Haloex {
             match sampler.is_right_in_graph(exchange)? {
@@ -87,16 +94,25 @@ impl<'a> Runner<'a> {
                 )),
             }
         }
-        for baseline in self.arguments.baselines(key.memory) {
+        for baseline in self.arguments.baselines(key.memory, key.pattern.family()) {
             self.job.step(format!("setting up {baseline} on {key}"));
-            let kind = if baseline == Baseline::Limit { Kind::Limit } else { Kind::Baseline };
-            candidates.extend(
-                self.baselines
-                    .make(baseline, work)
-                    .map(|made| Candidate::new(baseline.to_string(), kind, made)),
-            );
+            let (kind, made) = match baseline {
+                Baseline::Plan => (Kind::Plan, self.inner_plan(work)),
+                Baseline::Limit => (Kind::Limit, self.baselines.make(baseline, work)),
+                _ => (Kind::Baseline, self.baselines.make(baseline, work)),
+            };
+            candidates.extend(made.map(|made| Candidate::new(baseline.to_string(), kind, made)));
         }
         Ok(candidates)
+    }
+
+    /// A gather-scatter's plan over the first choice of transports. One rank alone has none. Collective.
+    fn inner_plan(&self, work: Workload<'a>) -> Option<Result<Box<dyn Exchange + 'a>>> {
+        let Form::Ids(numbering) = &work.problem.form else { return None };
+        let (_, transports) =
+            self.arguments.transport_choices().next().filter(|_| self.job.world.size() > 1)?;
+        let made = InnerPlan::new(self.job, self.context, work, &numbering.boundary, transports);
+        Some(made.map(|plan| Box::new(plan) as _))
     }
 
     /// One row for each mode. Collective.

@@ -7,15 +7,15 @@ use haloex::{
     Context, Element, Field, Halo, Layout, Peer, Plan, PlanOptions, Result, Ring, Selection, Span, Transport,
 };
 
-use super::arrays::Workload;
+use super::arrays::{Arrays, Workload};
 use super::job::Job;
 use super::measure::Exchange;
-use super::problem::{Form, HALO_WIDTH, Message};
+use super::problem::{Form, HALO_WIDTH, Message, Problem};
 
 /// x3d2's tag.
 const RING_TAG: i32 = 1234;
 
-enum Engine {
+enum Front {
     /// Each ring has a communicator of its own, which outlives it.
     Ring {
         ring: Box<Ring>,
@@ -29,7 +29,7 @@ enum Engine {
 }
 
 pub struct Haloex<'a> {
-    engine: Engine,
+    front: Front,
     work: Workload<'a>,
 }
 
@@ -39,13 +39,13 @@ impl<'a> Haloex<'a> {
         let (problem, mut options) = (work.problem, PlanOptions::new(Element::F64, work.memory()));
         options.max_components = work.components;
         options.transports = Some(transports.into());
-        let engine = match &problem.form {
+        let front = match &problem.form {
             &Form::Ring { count, prev, next } => {
                 let comm = job.world.duplicate()?;
                 let ring =
                     Ring::new(Comm::from_fortran(comm.to_fortran())?, RING_TAG, Element::F64, work.memory());
                 let ring = job.agree(ring.and_then(|ring| ring.with_transports(transports)))?.into();
-                Engine::Ring { ring, halos: Vec::new(), count, neighbours: [prev, next], _comm: comm }
+                Front::Ring { ring, halos: Vec::new(), count, neighbours: [prev, next], _comm: comm }
             }
             Form::Lists => {
                 let select = |message: &Message| Selection::from_indices(message.positions().collect());
@@ -55,7 +55,7 @@ impl<'a> Haloex<'a> {
                     send: select(send),
                     recv: select(recv),
                 });
-                Engine::Plan(Plan::new(context, problem.length(), peers.collect(), &options)?.into())
+                Front::Plan(Plan::new(context, problem.length(), peers.collect(), &options)?.into())
             }
             &Form::Grid { ranks, periodic, edge } => {
                 let (shape, halo) = (edge + 2 * HALO_WIDTH, HALO_WIDTH);
@@ -68,12 +68,12 @@ impl<'a> Haloex<'a> {
                 });
                 let grid =
                     Grid { axes: axes.collect(), corners: false, rank_order: RankOrder::FirstAxisFastest };
-                Engine::Plan(grid.plan(context, &options)?.into())
+                Front::Plan(grid.plan(context, &options)?.into())
             }
-            Form::Ids { ids, .. } => Engine::Gather(Gather::new(context, ids, &options)?.into()),
+            Form::Ids(numbering) => Front::Gather(Gather::new(context, &numbering.ids, &options)?.into()),
         };
         // A ring finds its transports in its first round.
-        let mut haloex = Self { engine, work };
+        let mut haloex = Self { front, work };
         // SAFETY: the array is the case's, and `settle` waits for the round.
         job.agree(unsafe { haloex.round(work.array) }.and_then(|()| haloex.settle()))?;
         Ok(haloex)
@@ -88,12 +88,12 @@ impl Exchange for Haloex<'_> {
             let field = || {
                 Field::from_raw(Element::F64, u as _, Some(length * work.components), work.components, length)
             };
-            match &mut self.engine {
-                Engine::Plan(plan) => plan.exchange(&mut field()?, op, work.stream()),
-                Engine::Gather(gather) => {
+            match &mut self.front {
+                Front::Plan(plan) => plan.exchange(&mut field()?, op, work.stream()),
+                Front::Gather(gather) => {
                     gather.exchange(&mut field()?, op, Direction::Forward, work.stream())
                 }
-                Engine::Ring { ring, halos, count, neighbours: [prev, next], .. } => {
+                Front::Ring { ring, halos, count, neighbours: [prev, next], .. } => {
                     halos.clear();
                     halos.extend((0..work.components).map(|field| {
                         let part = |index| Span {
@@ -114,21 +114,58 @@ impl Exchange for Haloex<'_> {
     }
 
     fn settle(&mut self) -> Result<()> {
-        match &mut self.engine {
-            Engine::Ring { ring, .. } => ring.wait(),
-            Engine::Plan(plan) => plan.wait(),
-            Engine::Gather(gather) => gather.wait(),
+        match &mut self.front {
+            Front::Ring { ring, .. } => ring.wait(),
+            Front::Plan(plan) => plan.wait(),
+            Front::Gather(gather) => gather.wait(),
         }
     }
 
     fn transports(&self) -> Vec<Transport> {
         let of = |layout: &Layout| layout.peers.iter().map(|peer| peer.transport).collect();
-        match &self.engine {
-            Engine::Ring { ring, neighbours, .. } => {
+        match &self.front {
+            Front::Ring { ring, neighbours, .. } => {
                 neighbours.iter().filter_map(|&rank| ring.transport(rank)).collect()
             }
-            Engine::Plan(plan) => of(plan.layout()),
-            Engine::Gather(gather) => of(gather.layout(Direction::Forward)),
+            Front::Plan(plan) => of(plan.layout()),
+            Front::Gather(gather) => of(gather.layout(Direction::Forward)),
         }
+    }
+}
+
+/// The plan that a gather-scatter has inside it, alone and on an array of its own. The rest of a gather-scatter's time
+/// is what its local passes add.
+pub struct InnerPlan<'a> {
+    plan: Haloex<'a>,
+    arrays: Arrays<'a>,
+}
+
+impl<'a> InnerPlan<'a> {
+    /// Collective.
+    pub fn new(
+        job: &Job,
+        context: &Context,
+        work: Workload<'a>,
+        boundary: &'a Problem,
+        transports: &str,
+    ) -> Result<Self> {
+        let arrays = Arrays::new(boundary, work.components, work.gpu);
+        let mut arrays = job.agree(arrays.and_then(|mut arrays| arrays.fill(1).map(|()| arrays)))?;
+        Ok(Self { plan: Haloex::new(job, context, arrays.work(), transports)?, arrays })
+    }
+}
+
+impl Exchange for InnerPlan<'_> {
+    unsafe fn round(&mut self, _: usize) -> Result<()> {
+        // SAFETY: the plan was made for these arrays, and is dropped before them.
+        unsafe { self.plan.round(self.arrays.array(0)) }
+    }
+
+    fn touch(&mut self) {
+        self.arrays.touch(1);
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.plan.settle()
     }
 }

@@ -81,7 +81,7 @@ impl Sampler<'_, '_> {
     }
 
     /// Collective.
-    fn capture(&mut self, exchange: &mut dyn Exchange, rounds: usize) -> Result<Graph> {
+    pub fn capture(&mut self, exchange: &mut dyn Exchange, rounds: usize) -> Result<Graph> {
         let gpu = self.arrays.gpu.ok_or_else(|| Error::new(Status::Unsupported, "graphs need a GPU"))?;
         self.job.agree(Graph::capture(gpu.card, *gpu.stream, || self.issue(exchange, rounds)))
     }

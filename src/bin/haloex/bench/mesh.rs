@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use haloex::Op;
 
+use super::numbering::Numbering;
 use super::problem::{Form, Message, Problem, coordinates, factors, hash, index_of, value_at};
 
 const ORDER: usize = 7;
@@ -73,9 +74,9 @@ impl Mesh {
         1 + index_of(at, self.whole.map(|along| along * ORDER + 1)) as u64
     }
 
-    /// The number of points that `rank` shares, and each peer's list. As in Neko, the array holds each such
+    /// The position of each id that `rank` shares, and each peer's list. As in Neko, the array holds each such
     /// point once, in the order that the elements reach them, and a list is in the order of a hash of the ids.
-    pub fn shared_points(&self, rank: usize) -> (usize, Vec<Message>) {
+    pub fn shared_points(&self, rank: usize) -> (HashMap<u64, u32>, Vec<Message>) {
         let (mut positions, mut lists) = (HashMap::new(), BTreeMap::<_, Vec<_>>::new());
         for element in self.elements(rank) {
             let others = self.neighbours(element).map(|(other, side)| (self.owner(other), side));
@@ -91,11 +92,11 @@ impl Mesh {
             list.dedup();
             Message::scattered(peer as i32, list.into_iter().map(|(_, _, position)| position).collect())
         });
-        (positions.len(), messages.collect())
+        (positions, messages.collect())
     }
 
     /// Every point of every element of `rank`, with its id and the sum over all elements that hold it.
-    pub fn gather(&self, rank: usize) -> Problem {
+    pub fn gather(&self, rank: usize, boundary: Problem) -> Problem {
         let value = |element, point| {
             value_at((index_of(element, self.whole) * POINTS + index_of(point, ELEMENT)) as u64)
         };
@@ -116,9 +117,12 @@ impl Mesh {
                 }
             }
         }
-        let shared = initial.iter().zip(&expected).filter(|(before, after)| before != after).count();
+        // All values are positive, so exactly the repeated points change.
+        let repeated =
+            (0..ids.len() as u32).filter(|&at| initial[at as usize] != expected[at as usize]).collect();
+        let numbering = Numbering::new(ids, repeated, boundary, self.shared_points(rank).0);
         Problem {
-            form: Form::Ids { ids, shared },
+            form: Form::Ids(numbering.into()),
             op: Op::Add,
             sends: Vec::new(),
             recvs: Vec::new(),

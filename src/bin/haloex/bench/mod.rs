@@ -8,6 +8,7 @@ mod kernels;
 mod library;
 mod measure;
 mod mesh;
+mod numbering;
 mod options;
 mod plain_mpi;
 mod plot;
@@ -105,8 +106,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     for warning in arguments.ignored_options().into_iter().chain(job.crowding()?).filter(|_| is_root) {
         output::message(format_args!("warning: {warning}"));
     }
-    let chosen: Vec<_> = memories.iter().flat_map(|&memory| arguments.baselines(memory)).collect();
-    let baselines = Baselines::start(&job, &chosen)?;
+    let baselines = Baselines::start(&job, &arguments.baselines_in_use())?;
     let gpu = job.gpu.as_ref().map(|gpu| GpuReport {
         name: job.gpu_name.clone(),
         ranks_per_gpu: job.ranks_per_gpu,
@@ -155,26 +155,26 @@ pub fn run(arguments: Arguments) -> Result<()> {
 /// Runs all cases in one kind of memory. Collective.
 fn measure(runner: &Runner, memory: Memory, screen: &Screen, report: &mut Report) -> Result<()> {
     let (job, arguments) = (runner.job, runner.arguments);
-    let mut table = Table::new(arguments, memory);
-    screen.print(&table.heading());
-    for (pattern, size) in arguments.problems(memory) {
-        job.step(format!("making {pattern} {size}"));
-        let problem = Problem::new(pattern, size, job.world.rank(), job.world.size());
-        for components in arguments.components(pattern) {
-            let key = Key { memory, pattern, size, components };
-            screen.progress.set_message(key.to_string());
-            let mut arrays = job.agree(Arrays::new(
-                &problem,
-                components,
-                job.gpu.as_ref().filter(|_| memory == Memory::Device),
-            ))?;
-            for row in runner.run(key, &mut arrays)? {
-                screen.print(&table.row(&row));
-                report.rows.push(row);
+    let problems: Vec<_> = arguments.problems(memory).collect();
+    // Each family of patterns has other baselines, and so a table of its own.
+    for problems in problems.chunk_by(|a, b| a.0.family() == b.0.family()) {
+        let mut table = Table::new(arguments, memory, problems[0].0.family());
+        screen.print(&table.heading());
+        for &(pattern, size) in problems {
+            job.step(format!("making {pattern} {size}"));
+            let problem = Problem::new(pattern, size, job.world.rank(), job.world.size());
+            for components in arguments.components(pattern) {
+                let key = Key { memory, pattern, size, components };
+                screen.progress.set_message(key.to_string());
+                let gpu = job.gpu.as_ref().filter(|_| memory == Memory::Device);
+                for row in runner.run(key, &mut job.agree(Arrays::new(&problem, components, gpu))?)? {
+                    screen.print(&table.row(&row));
+                    report.rows.push(row);
+                }
+                screen.progress.inc(1);
             }
-            screen.progress.inc(1);
         }
+        table.notes().for_each(|note| screen.print(&note));
     }
-    table.notes().for_each(|note| screen.print(&note));
     Ok(())
 }

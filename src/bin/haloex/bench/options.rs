@@ -123,6 +123,14 @@ pub enum Baseline {
     Nvshmem,
     /// GPU: NVSHMEM's on-stream calls
     NvshmemHost,
+    /// Host gather-scatter: an installed gslib
+    Gslib,
+    /// GPU gather-scatter: Neko's gather and scatter kernels around MPI
+    TwoPass,
+    /// GPU gather-scatter: libParanumal's kernel, which stages through shared memory
+    Fused,
+    /// Gather-scatter: for reference, a round of haloex's plan on the shared points alone
+    Plan,
     /// What the hardware allows
     Limit,
 }
@@ -159,7 +167,21 @@ fn parse_seconds(text: &str) -> Result<f64, &'static str> {
     seconds.ok_or("give a number of seconds above 0 and up to 3600, such as 0.5")
 }
 
+/// Patterns that have the same baselines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Halo,
+    GatherScatter,
+}
+
 impl Pattern {
+    pub fn family(self) -> Family {
+        match self {
+            Self::Gather => Family::GatherScatter,
+            _ => Family::Halo,
+        }
+    }
+
     /// What a size counts.
     pub fn unit(self) -> &'static str {
         match self {

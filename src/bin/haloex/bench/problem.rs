@@ -3,6 +3,7 @@
 use haloex::Op;
 
 use super::mesh::Mesh;
+use super::numbering::Numbering;
 use super::options::Pattern;
 use super::plain_mpi;
 
@@ -32,11 +33,8 @@ pub enum Form {
         periodic: [bool; 3],
         edge: usize,
     },
-    /// There are no messages; `shared` points have an id that occurs again.
-    Ids {
-        ids: Vec<i64>,
-        shared: usize,
-    },
+    /// A gather-scatter, whose messages are those of its boundary.
+    Ids(Box<Numbering>),
 }
 
 pub struct Problem {
@@ -121,9 +119,14 @@ impl Problem {
             Pattern::Indexed | Pattern::Shuffled => {
                 sums(scattered(size, rank, [prev, next], pattern == Pattern::Shuffled))
             }
-            Pattern::Mesh | Pattern::Irregular => sums(mesh.shared_points(rank as usize)),
+            Pattern::Mesh | Pattern::Irregular => {
+                let (positions, messages) = mesh.shared_points(rank as usize);
+                sums((positions.len(), messages))
+            }
             Pattern::Grid => grid(size, rank as usize, ranks as usize),
-            Pattern::Gather => return mesh.gather(rank as usize),
+            Pattern::Gather => {
+                return mesh.gather(rank as usize, Self::new(Pattern::Mesh, size, rank, ranks));
+            }
         };
         let op = if matches!(form, Form::Lists) { Op::Add } else { Op::Copy };
         let initial: Vec<_> =
@@ -154,7 +157,12 @@ impl Problem {
 
     /// The bytes of the values that a round brings in.
     pub fn payload_bytes(&self, components: usize) -> usize {
-        8 * components * if let Form::Ids { shared, .. } = self.form { shared } else { total(&self.recvs) }
+        8 * components
+            * if let Form::Ids(numbering) = &self.form {
+                numbering.repeated.len()
+            } else {
+                total(&self.recvs)
+            }
     }
 
     /// The bytes that a GPU must read and write in a round.
@@ -164,7 +172,8 @@ impl Problem {
             Form::Ring { .. } => 2 * payload,
             Form::Grid { .. } => 4 * payload,
             Form::Lists => 5 * payload + 2 * index_bytes,
-            Form::Ids { .. } => 2 * payload + index_bytes,
+            // Every row of an element ends in repeated points, and memory moves in whole lines.
+            Form::Ids(_) => 16 * components * self.length() + index_bytes,
         }
     }
 }

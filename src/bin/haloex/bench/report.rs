@@ -44,6 +44,8 @@ pub enum Kind {
     Haloex,
     Baseline,
     Limit,
+    /// The plan inside a gather-scatter.
+    Plan,
 }
 
 /// One candidate's time for a round, or why it has none.
@@ -71,6 +73,7 @@ pub struct Row {
     pub bytes: usize,
     pub speedup: Option<f64>,
     pub over_limit: Option<f64>,
+    pub over_plan: Option<f64>,
     pub share_of_copy_rate: Option<f64>,
     pub figures: Vec<Figure>,
 }
@@ -98,6 +101,7 @@ impl Row {
             bytes,
             speedup: ratio(best(Kind::Baseline), own),
             over_limit: ratio(own, best(Kind::Limit)),
+            over_plan: ratio(own, best(Kind::Plan)),
             share_of_copy_rate: ratio(copy_seconds.map(|seconds| 1e6 * seconds), own),
             figures,
         }

@@ -3,7 +3,9 @@
 use clap::ValueEnum;
 use haloex::{Error, Memory, Result, Status};
 
-use super::options::{Arguments, Baseline, MOST_EDGE_POINTS, MOST_ELEMENTS, MemoryChoice, Mode, Pattern};
+use super::options::{
+    Arguments, Baseline, Family, MOST_EDGE_POINTS, MOST_ELEMENTS, MemoryChoice, Mode, Pattern,
+};
 
 /// What the user chose, each value once, or else the default.
 fn or_default<T: Copy + PartialEq>(chosen: &[T], default: &[T]) -> Vec<T> {
@@ -22,6 +24,16 @@ fn default_sizes(pattern: Pattern, memory: Memory) -> &'static [usize] {
         Grid => (&[16, 64, 128], &[32, 128]),
     };
     if memory == Memory::Host { host } else { device }
+}
+
+fn offered_baselines(memory: Memory, family: Family) -> &'static [Baseline] {
+    use Baseline::*;
+    match (family, memory) {
+        (Family::Halo, Memory::Host) => &[Mpi, Persistent, Neighbour, Petsc, Limit],
+        (Family::Halo, Memory::Device) => &[Mpi, MpiStreams, Staged, Nvshmem, NvshmemHost, Limit],
+        (Family::GatherScatter, Memory::Host) => &[Gslib, Plan],
+        (Family::GatherScatter, Memory::Device) => &[TwoPass, Fused, Plan, Limit],
+    }
 }
 
 impl Arguments {
@@ -86,21 +98,27 @@ impl Arguments {
         }
     }
 
-    pub(super) fn baselines(&self, memory: Memory) -> Vec<Baseline> {
-        use Baseline::*;
-        let offered: &[_] = match memory {
-            Memory::Host => &[Mpi, Persistent, Neighbour, Petsc, Limit],
-            Memory::Device => &[Mpi, MpiStreams, Staged, Nvshmem, NvshmemHost, Limit],
-        };
+    pub(super) fn baselines(&self, memory: Memory, family: Family) -> Vec<Baseline> {
         let chosen = |baseline: &Baseline| self.baselines.as_ref().is_none_or(|list| list.contains(baseline));
-        offered.iter().copied().filter(chosen).collect()
+        offered_baselines(memory, family).iter().copied().filter(chosen).collect()
+    }
+
+    /// The baselines of all cases, each perhaps several times.
+    pub(super) fn baselines_in_use(&self) -> Vec<Baseline> {
+        self.baselines_of(&self.patterns())
+    }
+
+    fn baselines_of(&self, patterns: &[Pattern]) -> Vec<Baseline> {
+        let in_memory =
+            |memory| patterns.iter().flat_map(move |pattern| self.baselines(memory, pattern.family()));
+        self.memories().into_iter().flat_map(in_memory).collect()
     }
 
     /// Refuses what each option allows alone, but not together with the others.
     pub(super) fn validate(&self) -> Result<()> {
         let refuse = |message: String| Err(Error::new(Status::InvalidArgument, message));
-        let used = |baseline| self.memories().iter().any(|&memory| self.baselines(memory).contains(baseline));
-        if let Some(baseline) = self.baselines.iter().flatten().find(|baseline| !used(baseline)) {
+        let offered = self.baselines_of(Pattern::value_variants());
+        if let Some(baseline) = self.baselines.iter().flatten().find(|baseline| !offered.contains(baseline)) {
             return refuse(format!("--baselines has {baseline}, which is not for this --memory; see --help"));
         }
         for pattern in self.patterns() {

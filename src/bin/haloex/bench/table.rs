@@ -2,10 +2,10 @@
 
 use haloex::Memory;
 
-use super::options::Arguments;
+use super::options::{Arguments, Family};
 use super::report::{Figure, Row};
 
-/// The table of one kind of memory.
+/// The table of one family of patterns in one kind of memory.
 pub struct Table {
     on_device: bool,
     /// The candidates, haloex first.
@@ -22,10 +22,14 @@ fn number(value: Option<f64>) -> String {
 }
 
 impl Table {
-    pub fn new(arguments: &Arguments, memory: Memory) -> Self {
-        let baselines = arguments.baselines(memory).into_iter().map(|baseline| baseline.to_string());
+    pub fn new(arguments: &Arguments, memory: Memory, family: Family) -> Self {
+        let baselines = arguments.baselines(memory, family).into_iter().map(|baseline| baseline.to_string());
         let names = arguments.transport_choices().map(|(name, _)| name).chain(baselines).collect();
         Self { on_device: memory == Memory::Device, names, notes: Vec::new() }
+    }
+
+    fn has(&self, candidate: &str) -> bool {
+        self.names.iter().any(|name| name == candidate)
     }
 
     /// Each column's title and width. `cells` gives its cells in this order.
@@ -34,7 +38,9 @@ impl Table {
         let mut columns = vec![("pattern", 9), ("size", 7), ("comp", 4)];
         columns.extend(on_device(("mode", 6)));
         columns.extend(self.names.iter().map(|name| (name.as_str(), name.chars().count().max(6))));
-        columns.extend([("speed-up", 8), ("/limit", 6)]);
+        columns.push(("speed-up", 8));
+        columns.extend(self.has("plan").then_some(("/plan", 6)));
+        columns.extend(self.has("limit").then_some(("/limit", 6)));
         columns.extend([("host", 5), ("copy%", 5)].into_iter().filter_map(on_device));
         columns.push(("via", 0));
         columns
@@ -56,7 +62,9 @@ impl Table {
                 figure => number(figure.and_then(|figure| figure.microseconds)),
             });
         }
-        cells.extend([row.speedup, row.over_limit].map(number));
+        cells.push(number(row.speedup));
+        cells.extend(self.has("plan").then(|| number(row.over_plan)));
+        cells.extend(self.has("limit").then(|| number(row.over_limit)));
         if self.on_device {
             cells.push(number(own.host_microseconds));
             cells.push(row.share_of_copy_rate.map_or("-".into(), |share| format!("{:.0}", 100.0 * share)));

@@ -9,7 +9,6 @@ use super::{in_place, packed};
 use crate::bench::arrays::Workload;
 use crate::bench::kernels::{Batch, Gpu, Task};
 use crate::bench::measure::Exchange;
-use crate::bench::options::Baseline;
 use crate::bench::plain_mpi::{Requests, Transfer};
 use crate::bench::problem::{Message, total};
 
@@ -31,6 +30,15 @@ pub fn ranges(messages: &[Message]) -> Vec<Range<usize>> {
     messages.iter().scan(0, range).collect()
 }
 
+/// How a round drives MPI. All but the staged ones need it to be CUDA-aware.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    AllAtOnce,
+    Staged,
+    PeerByPeer,
+    Overlapped { staged: bool },
+}
+
 /// The sending or the receiving half.
 struct Side {
     task: Task,
@@ -46,7 +54,7 @@ struct Side {
 pub struct Messages<'a> {
     gpu: &'a Gpu,
     work: Workload<'a>,
-    baseline: Baseline,
+    style: Style,
     outgoing: Side,
     /// Rounds that do not end with a wait take turns on two, since the last unpack may still be reading one.
     incoming: Vec<Side>,
@@ -98,18 +106,35 @@ impl Side {
         // SAFETY: the buffer and the indices hold the entries, whose positions lie in the array.
         unsafe { gpu.launch(self.task, stream, &batch) }
     }
+
+    /// Queues the pack or the unpack of all entries on the solver's stream, with the copy that staging needs.
+    ///
+    /// # Safety
+    /// `u` must be one of the case's arrays, and MPI must not be using this side's transfers.
+    unsafe fn launch_all(&self, gpu: &Gpu, work: Workload, u: usize) -> Result<()> {
+        let (stream, buffer, packs) = (*gpu.stream, self.buffer.address(), matches!(self.task, Task::Pack));
+        let (pinned, bytes) =
+            (self.pinned.as_ref().map(Pinned::address), self.total * work.components * size_of::<f64>());
+        // SAFETY: the buffer and the pinned memory both hold all entries.
+        unsafe {
+            pinned.filter(|_| !packs).map(|pinned| stream.copy(buffer, pinned, bytes)).transpose()?;
+            self.launch(gpu, work, u, 0..self.total, stream)?;
+            pinned.filter(|_| packs).map_or(Ok(()), |pinned| stream.copy(pinned, buffer, bytes))
+        }
+    }
 }
 
 impl<'a> Messages<'a> {
-    pub fn new(baseline: Baseline, gpu: &'a Gpu, work: Workload<'a>) -> Result<Self> {
-        let (staged, streamed) = (baseline == Baseline::Staged, baseline == Baseline::MpiStreams);
+    pub fn new(style: Style, gpu: &'a Gpu, work: Workload<'a>) -> Result<Self> {
+        let staged = matches!(style, Style::Staged | Style::Overlapped { staged: true });
+        let waits_at_end = matches!(style, Style::AllAtOnce | Style::Staged);
         let unpack = if work.problem.op == Op::Add { Task::Add } else { Task::Place };
-        let incoming = (0..if streamed { 2 } else { 1 }).map(|_| Side::new(gpu, work, unpack, staged));
-        let peers = work.problem.sends.iter().filter(|_| streamed);
+        let incoming = (0..if waits_at_end { 1 } else { 2 }).map(|_| Side::new(gpu, work, unpack, staged));
+        let peers = work.problem.sends.iter().filter(|_| style == Style::PeerByPeer);
         Ok(Self {
             gpu,
             work,
-            baseline,
+            style,
             outgoing: Side::new(gpu, work, Task::Pack, staged)?,
             incoming: incoming.collect::<Result<_>>()?,
             streams: peers
@@ -133,7 +158,7 @@ impl<'a> Messages<'a> {
         let (outgoing, incoming) = (&self.outgoing.transfers, &self.incoming[0].transfers);
         // SAFETY: the stream is idle whenever MPI holds a transfer, and all are complete at the end.
         unsafe {
-            if self.baseline != Baseline::Staged {
+            if self.style != Style::Staged {
                 stream.synchronize()?;
                 for (send, recv) in sends.zip(recvs) {
                     self.sends.send(send);
@@ -160,24 +185,44 @@ impl<'a> Messages<'a> {
     unsafe fn all_at_once(&mut self, u: usize) -> Result<()> {
         let (gpu, work, stream) = (self.gpu, self.work, *self.gpu.stream);
         let (outgoing, incoming) = (&self.outgoing, &self.incoming[0]);
-        let bytes = |side: &Side| side.total * work.components * size_of::<f64>();
         // SAFETY: each wait for the stream or for MPI hands the buffers from one to the other.
         unsafe {
             incoming.transfers.iter().for_each(|&transfer| self.recvs.receive(transfer));
-            outgoing.launch(gpu, work, u, 0..outgoing.total, stream)?;
-            if let Some(pinned) = &outgoing.pinned {
-                stream.copy(pinned.address(), outgoing.buffer.address(), bytes(outgoing))?;
-            }
+            outgoing.launch_all(gpu, work, u)?;
             stream.synchronize()?;
             outgoing.transfers.iter().for_each(|&transfer| self.sends.send(transfer));
             self.recvs.finish();
-            if let Some(pinned) = &incoming.pinned {
-                stream.copy(incoming.buffer.address(), pinned.address(), bytes(incoming))?;
-            }
-            incoming.launch(gpu, work, u, 0..incoming.total, stream)?;
+            incoming.launch_all(gpu, work, u)?;
         }
         self.sends.finish();
         stream.synchronize()
+    }
+
+    /// A gather-scatter's round. `meanwhile` queues the local pass, which the host does not wait for, so it runs while
+    /// the messages travel. Nor does the host wait at the end.
+    ///
+    /// # Safety
+    /// `u` must be the array that the messages were made for, and must outlive the queued work.
+    pub unsafe fn overlapped(&mut self, u: usize, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.outgoing.total == 0 {
+            return meanwhile();
+        }
+        self.incoming.rotate_left(1);
+        let (gpu, work, outgoing, incoming) = (self.gpu, self.work, &self.outgoing, &self.incoming[0]);
+        // SAFETY: the sends follow the pack's event. This receive buffer was last read two rounds ago, and the
+        // previous round's event came after that.
+        unsafe {
+            incoming.transfers.iter().for_each(|&transfer| self.recvs.receive(transfer));
+            outgoing.launch_all(gpu, work, u)?;
+            self.ready.record(*gpu.stream)?;
+            meanwhile()?;
+            while !self.ready.happened()? {}
+            outgoing.transfers.iter().for_each(|&transfer| self.sends.send(transfer));
+            self.recvs.finish();
+            incoming.launch_all(gpu, work, u)?;
+        }
+        self.sends.finish();
+        Ok(())
     }
 
     /// Neko's other round: each peer packs and unpacks on its own stream, and the host does not wait at the end.
@@ -216,9 +261,9 @@ impl Exchange for Messages<'_> {
     unsafe fn round(&mut self, u: usize) -> Result<()> {
         // SAFETY: each form needs only that `u` is one of the case's arrays, as this method does.
         unsafe {
-            match self.baseline {
+            match self.style {
                 _ if self.work.is_ring() => self.ring(u),
-                Baseline::MpiStreams => self.peer_by_peer(u),
+                Style::PeerByPeer => self.peer_by_peer(u),
                 _ => self.all_at_once(u),
             }
         }

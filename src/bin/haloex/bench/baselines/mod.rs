@@ -1,6 +1,8 @@
 //! What solvers do without haloex. Nothing here calls its engine.
 
 mod device;
+mod gather;
+mod gslib;
 mod host;
 mod limit;
 mod nvshmem;
@@ -9,6 +11,7 @@ mod plugin;
 
 use haloex::{Error, Result, Status, mpi};
 
+use self::device::Style;
 use super::arrays::Workload;
 use super::job::Job;
 use super::measure::Exchange;
@@ -21,6 +24,7 @@ pub struct Baselines<'a> {
     job: &'a Job,
     nvshmem: Result<nvshmem::Library>,
     petsc: Result<petsc::Library>,
+    gslib: Result<gslib::Library>,
     /// The bytes that a rank's GPU reads plus writes in a second of copying, while all ranks copy.
     pub copy_rate: Option<f64>,
 }
@@ -47,10 +51,12 @@ impl<'a> Baselines<'a> {
             nvshmem: wanted(&[Baseline::Nvshmem, Baseline::NvshmemHost])
                 .and_then(|()| nvshmem::Library::start(job)),
             petsc: wanted(&[Baseline::Petsc]).and_then(|()| petsc::Library::start(job)),
+            gslib: wanted(&[Baseline::Gslib]).and_then(|()| gslib::Library::start(job)),
         })
     }
 
-    /// Sets up one baseline, or says on all ranks why it cannot run. None if no solver does it so. Collective.
+    /// Sets up one baseline, or says on all ranks why it cannot run. Gives `None` if no solver would use it
+    /// for this pattern. Collective.
     pub fn make<'b>(
         &'b self,
         baseline: Baseline,
@@ -63,23 +69,32 @@ impl<'a> Baselines<'a> {
             let reason = "this MPI is not CUDA-aware; set HALOEX_CUDA_AWARE=1 if it is";
             if mpi::cuda_aware()? { Ok(()) } else { Err(unavailable(reason)) }
         };
-        let made = match (baseline, work.gpu) {
-            (Baseline::Limit, Some(gpu)) => boxed(Ok(limit::Launches(gpu))),
-            _ if matches!(work.problem.form, Form::Ids { .. }) => return None,
-            (Baseline::Limit, None) => boxed(Ok(limit::FlagAndCopy::new(self.job, work))),
-            (Baseline::Petsc, _) => {
+        let made = match (baseline, work.gpu, &work.problem.form) {
+            (Baseline::Limit, Some(gpu), _) => boxed(Ok(limit::Launches(gpu))),
+            (Baseline::Limit, None, _) => boxed(Ok(limit::FlagAndCopy::new(self.job, work))),
+            (_, None, Form::Ids(numbering)) => {
+                boxed(self.gslib.as_ref().map_err(Error::clone).map(|it| it.set_up(work, &numbering.ids)))
+            }
+            (_, Some(gpu), Form::Ids(numbering)) => {
+                boxed(gather::GatherScatter::new(self.job, gpu, work, numbering, baseline == Baseline::Fused))
+            }
+            (Baseline::Petsc, ..) => {
                 boxed(self.petsc.as_ref().map_err(Error::clone).and_then(|it| it.forest(work)))
             }
-            (_, None) => boxed(Ok(host::Messages::new(baseline, work))),
-            (Baseline::MpiStreams | Baseline::Nvshmem | Baseline::NvshmemHost, _) if work.is_ring() => {
+            (_, None, _) => boxed(Ok(host::Messages::new(baseline, work))),
+            (Baseline::MpiStreams | Baseline::Nvshmem | Baseline::NvshmemHost, _, Form::Ring { .. }) => {
                 return None;
             }
-            (Baseline::Nvshmem | Baseline::NvshmemHost, Some(gpu)) => {
+            (Baseline::Nvshmem | Baseline::NvshmemHost, Some(gpu), _) => {
                 let library = self.nvshmem.as_ref().map_err(Error::clone);
                 boxed(library.and_then(|it| it.puts(self.job, gpu, work, baseline == Baseline::NvshmemHost)))
             }
-            (Baseline::Staged, Some(gpu)) => boxed(device::Messages::new(baseline, gpu, work)),
-            (_, Some(gpu)) => boxed(aware().and_then(|()| device::Messages::new(baseline, gpu, work))),
+            (Baseline::Staged, Some(gpu), _) => boxed(device::Messages::new(Style::Staged, gpu, work)),
+            (_, Some(gpu), _) => {
+                let style =
+                    if baseline == Baseline::MpiStreams { Style::PeerByPeer } else { Style::AllAtOnce };
+                boxed(aware().and_then(|()| device::Messages::new(style, gpu, work)))
+            }
         };
         Some(self.job.agree(made))
     }
