@@ -9,20 +9,22 @@ endif()
 function(add_variant variant)
   set(solvers haloex_solvers_${variant})
   set(test test_adapters_${variant})
-  add_library(${solvers} STATIC standins/gs_comm.F90 standins/neko_base.f90 standins/neko_rounds.F90
-    standins/precision.F90 standins/solver_job.f90 standins/solver_memory.f90)
-  foreach(adapter IN ITEMS neko x3d2-omp x3d2-cuda)
+  add_library(${solvers} STATIC standins/gs_comm.F90 standins/neko_base.c standins/neko_base.f90
+    standins/neko_rounds.F90 standins/neko_solver.f90 standins/precision.F90 standins/solver_job.f90
+    standins/solver_memory.f90)
+  foreach(adapter IN ITEMS neko neko-gather-scatter x3d2-omp x3d2-cuda)
     haloex_add_adapter(${solvers} ${adapter})
   endforeach()
   target_compile_definitions(${solvers} PUBLIC ${ARGN})
   target_include_directories(${solvers} PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/${variant}")
-  target_link_libraries(${solvers} PUBLIC haloex_test_support OpenMP::OpenMP_Fortran)
+  target_link_libraries(${solvers} PUBLIC haloex_test_support MPI::MPI_C OpenMP::OpenMP_Fortran)
   if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU") # the flags of a debug build of x3d2
-    target_compile_options(${solvers} PRIVATE
-      -std=f2018 -Wall -Wpedantic -Werror -Wimplicit-interface -Wimplicit-procedure -Wno-unused-dummy-argument)
+    target_compile_options(${solvers} PRIVATE -Wall -Wpedantic -Werror
+      "$<$<COMPILE_LANGUAGE:Fortran>:-std=f2018;-Wimplicit-interface;-Wimplicit-procedure;-Wno-unused-dummy-argument>")
   endif()
 
-  add_executable(${test} adapters.f90 neko_cases.F90 neko_mesh.f90 neko_threads.F90 refusals.f90 x3d2_cases.f90)
+  add_executable(${test} adapters.f90 neko_cases.F90 neko_elements.f90 neko_gather_cases.f90 neko_mesh.f90
+    neko_threads.F90 refusals.f90 x3d2_cases.f90)
   target_link_libraries(${test} PRIVATE ${solvers})
   set_target_properties(${solvers} PROPERTIES Fortran_MODULE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${variant}")
   set_target_properties(${test} PROPERTIES Fortran_MODULE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${variant}-test")
@@ -30,7 +32,15 @@ endfunction()
 
 add_variant(double)
 add_variant(single SINGLE_PRECISION)
-add_variant(2024 HALOEX_NEKO_2024)
+add_variant(untagged HALOEX_NEKO_UNTAGGED)
+# The macro's older name must select the same interface, or the back ends would not compile against its parent type.
+file(GLOB back_ends "${PROJECT_SOURCE_DIR}/fortran/adapters/neko/gs_*.F90")
+add_library(haloex_neko_2024 OBJECT ${back_ends})
+target_compile_definitions(haloex_neko_2024 PRIVATE HALOEX_NEKO_2024)
+target_include_directories(haloex_neko_2024 PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/untagged")
+target_link_libraries(haloex_neko_2024 PRIVATE haloex::fortran)
+set_target_properties(haloex_neko_2024 PROPERTIES Fortran_MODULE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/2024")
+add_dependencies(haloex_neko_2024 haloex_solvers_untagged)
 
 # Threads that spin at a barrier would hold up the ranks that share their cores.
 set(passive OMP_WAIT_POLICY=passive)
@@ -38,11 +48,11 @@ haloex_add_mpi_test(NAME adapters_match_a_serial_answer COMMAND test_adapters_do
 haloex_add_mpi_test(NAME adapters_match_a_serial_answer_over_mpi COMMAND test_adapters_double host RANKS 3
   ENV ${passive} HALOEX_TRANSPORT=mpi)
 haloex_add_mpi_test(NAME adapters_serve_single_precision COMMAND test_adapters_single host RANKS 2 ENV ${passive})
-haloex_add_mpi_test(NAME adapters_serve_neko_of_2024 COMMAND test_adapters_2024 host RANKS 3 ENV ${passive})
+haloex_add_mpi_test(NAME adapters_serve_the_untagged_neko COMMAND test_adapters_untagged host RANKS 3 ENV ${passive})
 
 haloex_add_mpi_test(NAME device_adapters_match_a_serial_answer COMMAND test_adapters_double device RANKS 1 2 4 LABELS device)
 haloex_add_mpi_test(NAME device_adapters_serve_single_precision COMMAND test_adapters_single device RANKS 3 LABELS device)
-haloex_add_mpi_test(NAME device_adapters_serve_neko_of_2024 COMMAND test_adapters_2024 device RANKS 2 LABELS device)
+haloex_add_mpi_test(NAME device_adapters_serve_the_untagged_neko COMMAND test_adapters_untagged device RANKS 2 LABELS device)
 
 haloex_add_mpi_test(NAME x3d2_adapter_refuses_a_count_past_the_array
   COMMAND test_adapters_double host count_past_the_array RANKS 2 FAILS_WITH "rank 1: .*holds 16 elements but the call needs 17")
@@ -52,6 +62,21 @@ haloex_add_mpi_test(NAME neko_adapter_refuses_a_buffer_too_short
   COMMAND test_adapters_double host buffer_too_short RANKS 2 FAILS_WITH "gs_mpi.: u holds 2 elements")
 haloex_add_mpi_test(NAME x3d2_device_adapter_refuses_a_section_with_gaps
   COMMAND test_adapters_double device section_with_gaps RANKS 1 LABELS device FAILS_WITH "send_start.*contiguous")
+
+haloex_add_mpi_test(NAME neko_gs_t_matches_a_serial_answer COMMAND test_adapters_double host gather_scatter RANKS 1 3
+  ENV ${passive} OMP_NUM_THREADS=1)
+haloex_add_mpi_test(NAME neko_gs_t_serves_single_precision_and_threads COMMAND test_adapters_single host gather_scatter
+  RANKS 2 ENV ${passive} OMP_NUM_THREADS=3)
+haloex_add_mpi_test(NAME neko_gs_t_keeps_stream_order_with_no_host_wait COMMAND test_adapters_double device gather_scatter
+  RANKS 1 3 LABELS device ENV ${passive})
+haloex_add_mpi_test(NAME neko_gs_t_waits_on_the_host_if_asked COMMAND test_adapters_single device gather_scatter
+  RANKS 2 LABELS device ENV ${passive} NEKO_GS_HOST_WAIT=1)
+haloex_add_mpi_test(NAME neko_gs_t_refuses_an_unknown_operation COMMAND test_adapters_double host gs_t_unknown_operation
+  RANKS 2 FAILS_WITH "gather_scatter on rank [01]: op is 0; use GS_OP_ADD")
+haloex_add_mpi_test(NAME neko_gs_t_refuses_an_operation_before_init COMMAND test_adapters_double host gs_t_without_init
+  RANKS 1 FAILS_WITH "haloex.*gather")
+haloex_add_mpi_test(NAME neko_gs_t_refuses_an_opencl_build COMMAND test_adapters_double host gs_t_on_opencl
+  RANKS 1 FAILS_WITH "needs a build for CUDA or HIP")
 
 if(HALOEX_NVSHMEM)
   haloex_add_mpi_test(NAME neko_nvshmem_adapter_matches_a_serial_answer

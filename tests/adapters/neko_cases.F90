@@ -49,7 +49,7 @@ contains
 
     do i = 1, size(points)
       call create(object, kind, make_mesh(points(i)))
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
       call expect(object%backend%vec_supported, "init offers fused rounds")
       if (pe_rank == 0) call object%backend%init_vec()
 #endif

@@ -17,7 +17,7 @@ module neko_threads
 contains
 
   subroutine run_thread_cases()
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     call a_whole_team_makes_one_exchange(shared_tag=.true.)
     call a_whole_team_makes_one_exchange(shared_tag=.false.)
 #endif
@@ -25,7 +25,7 @@ contains
     call a_waiting_thread_holds_up_no_other()
   end subroutine run_thread_cases
 
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
   !> The last thread writes the input, and every thread must see the result with no barrier of its own.
   subroutine a_whole_team_makes_one_exchange(shared_tag)
     logical, intent(in) :: shared_tag

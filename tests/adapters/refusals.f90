@@ -1,10 +1,14 @@
 !> Bad calls. An adapter has no status to return, so each must end the job with its cause.
 module refusals
   use, intrinsic :: iso_c_binding, only: c_f_pointer, c_null_ptr
+  use dofmap, only: dofmap_t
+  use gather_scatter, only: GS_OP_ADD, gs_t
   use gs_mpi, only: gs_mpi_t
   use m_common, only: dp
   use m_cuda_sendrecv, only: device_sendrecv => sendrecv_fields
   use m_omp_sendrecv, only: sendrecv_fields
+  use neko_config, only: NEKO_BCKND_DEVICE
+  use neko_elements, only: make_dofmap
   use neko_mesh, only: connect, make_mesh, mesh_t
   use neko_rounds, only: receive, send
   use solver_job, only: rank, ranks
@@ -22,6 +26,8 @@ contains
     type(field_t) :: field
     type(gs_mpi_t) :: backend
     type(mesh_t) :: mesh
+    type(dofmap_t), target :: map
+    type(gs_t) :: gs
     integer :: other
 
     halos = 0
@@ -43,6 +49,16 @@ contains
     case ("buffer_too_short")
       call connect(backend, make_mesh(40))
       call send(backend, u, 2, 0, 0, c_null_ptr, c_null_ptr)
+    case ("gs_t_unknown_operation")
+      map = make_dofmap(1)
+      call gs%init(map)
+      call gs%op(u, map%size(), 0)
+    case ("gs_t_without_init")
+      call gs%op(u, size(u), GS_OP_ADD)
+    case ("gs_t_on_opencl")
+      NEKO_BCKND_DEVICE = 1
+      map = make_dofmap(1)
+      call gs%init(map)
     case default
       error stop "no such fault"
     end select

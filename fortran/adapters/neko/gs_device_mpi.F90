@@ -1,6 +1,11 @@
 !> Neko's gather-scatter on the GPU, through haloex. Replaces src/gs/bcknd/device/gs_device_mpi.F90.
 !>
-!> Define HALOEX_NEKO_2024 for the interface of 2024, which has no tag and no fused rounds.
+!> Define HALOEX_NEKO_UNTAGGED where `nbsend` has no tag and there are no fused rounds: in Neko up to January 2026,
+!> 1.0 included. HALOEX_NEKO_2024 is an older name for it.
+#if defined(HALOEX_NEKO_2024) && !defined(HALOEX_NEKO_UNTAGGED)
+#define HALOEX_NEKO_UNTAGGED
+#endif
+
 module gs_device_mpi
   use, intrinsic :: iso_c_binding, only: c_ptr
   use gs_comm, only: gs_comm_t
@@ -18,7 +23,7 @@ module gs_device_mpi
     type(haloex_plan), private :: plan
   contains
     procedure, pass(this) :: init, free, nbsend, nbrecv, nbwait
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     procedure, pass(this) :: init_vec, nbsend_vec, nbrecv_vec, nbwait_vec
 #endif
   end type gs_device_mpi_t

@@ -1,6 +1,11 @@
 !> Neko's gather-scatter over NVSHMEM, through haloex. Replaces src/gs/bcknd/device/gs_device_shmem.F90.
 !>
-!> The interface of 2024 has no such back end, but with HALOEX_NEKO_2024 this file still compiles for it.
+!> Define HALOEX_NEKO_UNTAGGED where `nbsend` has no tag and there are no fused rounds: in Neko up to January 2026,
+!> 1.0 included. HALOEX_NEKO_2024 is an older name for it.
+#if defined(HALOEX_NEKO_2024) && !defined(HALOEX_NEKO_UNTAGGED)
+#define HALOEX_NEKO_UNTAGGED
+#endif
+
 module gs_device_shmem
   use, intrinsic :: iso_c_binding, only: c_ptr
   use gs_comm, only: gs_comm_t
@@ -19,7 +24,7 @@ module gs_device_shmem
     type(haloex_plan), private :: plan
   contains
     procedure, pass(this) :: init, free, nbsend, nbrecv, nbwait
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     procedure, pass(this) :: init_vec, nbsend_vec, nbrecv_vec, nbwait_vec
 #endif
   end type gs_device_shmem_t

@@ -1,9 +1,13 @@
 !> Neko's gather-scatter on the host, through haloex. Replaces src/gs/gs_mpi.f90.
 !>
-!> Define HALOEX_NEKO_2024 for the interface of 2024, which has no tag and no fused rounds.
+!> Define HALOEX_NEKO_UNTAGGED where `nbsend` has no tag and there are no fused rounds: in Neko up to January 2026,
+!> 1.0 included. HALOEX_NEKO_2024 is an older name for it.
+#if defined(HALOEX_NEKO_2024) && !defined(HALOEX_NEKO_UNTAGGED)
+#define HALOEX_NEKO_UNTAGGED
+#endif
 
-! In the interface of 2024 a round belongs to one thread.
-#if defined(_OPENMP) && !defined(HALOEX_NEKO_2024)
+! In the untagged interface a round belongs to one thread.
+#if defined(_OPENMP) && !defined(HALOEX_NEKO_UNTAGGED)
 #define TEAMS_ENTER_ROUNDS
 #endif
 
@@ -28,7 +32,7 @@ module gs_mpi
     integer, private :: driver = nobody
   contains
     procedure, pass(this) :: init, free, nbsend, nbrecv, nbwait
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     procedure, pass(this) :: init_vec, nbsend_vec, nbrecv_vec, nbwait_vec
 #endif
   end type gs_mpi_t

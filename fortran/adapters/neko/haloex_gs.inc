@@ -11,7 +11,7 @@
   !> Collective. Reserves room for fused rounds too, because no later call may be collective.
   subroutine init(this, send_pe, recv_pe)
     use comm, only: NEKO_COMM
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     use gs_comm, only: GS_VEC_NC
 #endif
     use haloex, only: haloex_context, haloex_lists
@@ -27,7 +27,7 @@
     call collect(this%recv_pe, this%recv_dof, recv, length)
     call context%create(NEKO_COMM%MPI_VAL)
     call this%plan%create(context, length, send, recv, element=element, memory=BACKEND_MEMORY, &
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
                           max_components=GS_VEC_NC, &
 #endif
 #ifdef BACKEND_TRANSPORTS
@@ -35,7 +35,7 @@
 #endif
                           name=BACKEND_NAME)
     call context%free()
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     this%vec_supported = .true.
 #endif
   end subroutine init
@@ -48,7 +48,7 @@
     call this%free_dofs()
   end subroutine free
 
-#ifdef HALOEX_NEKO_2024
+#ifdef HALOEX_NEKO_UNTAGGED
   subroutine nbsend(this, u, n, deps, strm)
 #else
   subroutine nbsend(this, u, n, tag, deps, strm)
@@ -63,7 +63,7 @@
   end subroutine nbsend
 
   !> A plan is always ready to receive.
-#ifdef HALOEX_NEKO_2024
+#ifdef HALOEX_NEKO_UNTAGGED
   subroutine nbrecv(this)
 #else
   subroutine nbrecv(this, tag)
@@ -82,7 +82,7 @@
     call end_round(this, u, n, 1, haloex_op(op), strm)
   end subroutine nbwait
 
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
   !> `init` has done all that fused rounds need.
   subroutine init_vec(this)
     class(BACKEND_TYPE), intent(inout) :: this

@@ -6,14 +6,15 @@ module gs_comm
   implicit none
   private
 
-#ifndef HALOEX_NEKO_2024
+  integer, parameter, public :: GS_COMM_MPI = 1, GS_COMM_MPIGPU = 2
+#ifndef HALOEX_NEKO_UNTAGGED
   integer, parameter, public :: GS_VEC_NC = 3
 #endif
 
   type, abstract, public :: gs_comm_t
     type(stack_i4_t), allocatable :: send_dof(:), recv_dof(:)
     integer, allocatable :: send_pe(:), recv_pe(:)
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     logical :: vec_supported = .false.
 #endif
   contains
@@ -22,7 +23,7 @@ module gs_comm
     procedure(takes_nothing), deferred :: free
     procedure(sends), deferred :: nbsend
     procedure(waits), deferred :: nbwait
-#ifdef HALOEX_NEKO_2024
+#ifdef HALOEX_NEKO_UNTAGGED
     procedure(takes_nothing), deferred :: nbrecv
 #else
     procedure(receives), deferred :: nbrecv
@@ -47,7 +48,7 @@ module gs_comm
       class(gs_comm_t), intent(inout) :: this
     end subroutine takes_nothing
 
-#ifdef HALOEX_NEKO_2024
+#ifdef HALOEX_NEKO_UNTAGGED
     subroutine sends(this, u, n, deps, strm)
       import :: c_ptr, gs_comm_t, rp
       implicit none

@@ -7,12 +7,23 @@ module gs_ops
 end module gs_ops
 
 module comm
+  use, intrinsic :: iso_c_binding, only: c_int
   use mpi_f08, only: MPI_Comm
   implicit none
   private
+  public :: neko_comm_wrapper_init
 
   type(MPI_Comm), public :: NEKO_COMM
   integer, public :: pe_rank, pe_size
+
+  interface
+    !> Sets the C variable NEKO_COMM.
+    subroutine neko_comm_wrapper_init(handle) bind(C)
+      import :: c_int
+      implicit none
+      integer(c_int), value :: handle
+    end subroutine neko_comm_wrapper_init
+  end interface
 end module comm
 
 module utils
@@ -72,18 +83,70 @@ contains
   end function array
 end module stack
 
-!> The table from host arrays to their copies on the device.
+!> The table from host arrays to their copies on the GPU, and Neko's calls on streams and events.
 module device
-  use, intrinsic :: iso_c_binding, only: c_associated, c_loc, c_null_ptr, c_ptr
+  use, intrinsic :: iso_c_binding, only: c_associated, c_int, c_loc, c_null_ptr, c_ptr
   use num_types, only: rp
+  use test_gpu, only: gpu_event, gpu_event_free, gpu_record, gpu_sync
   use utils, only: neko_error
   implicit none
   private
   public :: device_associate, device_deassociate, device_get_ptr
+  public :: device_event_create, device_event_destroy, device_event_record, device_stream_wait_event, device_sync
+
+  !> Neko's main stream.
+  type(c_ptr), public, bind(C) :: glb_cmd_queue = c_null_ptr
+  !> What the adapter has done so far, for tests to read.
+  integer, public, protected :: host_waits = 0, live_events = 0
+  type(c_ptr), public :: last_recorded_event = c_null_ptr
 
   type(c_ptr) :: hosts(8) = c_null_ptr, devices(8) = c_null_ptr
 
+  interface
+    integer(c_int) function stream_wait_event(stream, event) bind(C)
+      import :: c_int, c_ptr
+      implicit none
+      type(c_ptr), value :: stream, event
+    end function stream_wait_event
+  end interface
+
 contains
+
+  subroutine device_event_create(event, flags)
+    type(c_ptr), intent(inout) :: event
+    integer, intent(in), optional :: flags
+
+    event = gpu_event()
+    live_events = live_events + 1
+  end subroutine device_event_create
+
+  subroutine device_event_destroy(event)
+    type(c_ptr), intent(inout) :: event
+
+    call gpu_event_free(event)
+    live_events = live_events - 1
+  end subroutine device_event_destroy
+
+  subroutine device_event_record(event, stream)
+    type(c_ptr), intent(in) :: event, stream
+
+    call gpu_record(event, stream)
+    last_recorded_event = event
+  end subroutine device_event_record
+
+  subroutine device_stream_wait_event(stream, event, flags)
+    type(c_ptr), intent(in) :: stream, event
+    integer, intent(in) :: flags
+
+    if (stream_wait_event(stream, event) /= 0) call neko_error("the stream cannot wait for the event")
+  end subroutine device_stream_wait_event
+
+  subroutine device_sync(stream)
+    type(c_ptr), intent(in) :: stream
+
+    call gpu_sync(stream)
+    host_waits = host_waits + 1
+  end subroutine device_sync
 
   subroutine device_associate(u, address)
     real(rp), intent(in), target :: u(:)

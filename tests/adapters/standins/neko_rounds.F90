@@ -7,7 +7,7 @@ module neko_rounds
   private
   public :: send, receive
 
-#ifdef HALOEX_NEKO_2024
+#ifdef HALOEX_NEKO_UNTAGGED
   integer, parameter, public :: max_fused = 0
 #else
   integer, parameter, public :: max_fused = 3
@@ -21,7 +21,7 @@ contains
     real(rp), intent(inout) :: u(max(components, 1)*n)
     type(c_ptr), value :: event, stream
 
-#ifdef HALOEX_NEKO_2024
+#ifdef HALOEX_NEKO_UNTAGGED
     call backend%nbrecv()
     call backend%nbsend(u, n, event, stream)
 #else
@@ -43,7 +43,7 @@ contains
     type(c_ptr), value :: stream
 
     if (components == 0) call backend%nbwait(u, n, op, stream)
-#ifndef HALOEX_NEKO_2024
+#ifndef HALOEX_NEKO_UNTAGGED
     if (components > 0) call backend%nbwait_vec(u, n, components, op, stream)
 #endif
   end subroutine receive
