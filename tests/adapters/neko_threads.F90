@@ -10,7 +10,7 @@ module neko_threads
   use solver_job, only: expect, expect_values, rank
   implicit none
   private
-  public :: run_thread_cases
+  public :: run_thread_cases, leave_out_a_thread
 
   integer, parameter :: rounds = 4
 
@@ -51,6 +51,22 @@ contains
     call backend%free()
   end subroutine a_whole_team_makes_one_exchange
 #endif
+
+  !> Thread 1 skips both calls, or only `nbwait`.
+  subroutine leave_out_a_thread(of_nbsend)
+    logical, intent(in) :: of_nbsend
+    type(gs_mpi_t) :: backend
+    type(mesh_t) :: mesh
+    real(rp), allocatable :: u(:)
+
+    mesh = make_mesh(40)
+    call connect(backend, mesh)
+    u = initial_values(mesh, 1, 1)
+    !$omp parallel num_threads(3)
+    if (omp_get_thread_num() /= 1 .or. .not. of_nbsend) call send(backend, u, mesh%n, 0, 0, c_null_ptr, c_null_ptr)
+    if (omp_get_thread_num() /= 1) call receive(backend, u, mesh%n, 0, GS_OP_ADD, c_null_ptr)
+    !$omp end parallel
+  end subroutine leave_out_a_thread
 
   subroutine two_threads_use_an_object_each()
     type(gs_mpi_t) :: backends(0:1)

@@ -11,6 +11,7 @@ module refusals
   use neko_elements, only: make_dofmap
   use neko_mesh, only: connect, make_mesh, mesh_t
   use neko_rounds, only: receive, send
+  use neko_threads, only: leave_out_a_thread
   use solver_job, only: rank, ranks
   use solver_memory, only: field_t
   implicit none
@@ -49,6 +50,8 @@ contains
     case ("buffer_too_short")
       call connect(backend, make_mesh(40))
       call send(backend, u, 2, 0, 0, c_null_ptr, c_null_ptr)
+    case ("thread_misses_nbsend", "thread_misses_nbwait")
+      call leave_out_a_thread(of_nbsend=fault == "thread_misses_nbsend")
     case ("gs_t_unknown_operation")
       map = make_dofmap(1)
       call gs%init(map)
