@@ -2,7 +2,8 @@
 module neko_gather_cases
   use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer, c_null_ptr, c_ptr
   use comm, only: pe_rank
-  use device, only: device_associate, device_deassociate, glb_cmd_queue, host_waits, last_recorded_event, live_events
+  use device, only: device_associate, device_deassociate, glb_cmd_queue, host_waits, last_recorded_event, &
+    last_recorded_stream, live_streams
   use dofmap, only: dofmap_t
   use field, only: neko_field => field_t
   use gather_scatter, only: GS_BCKND_CPU, GS_COMM_MPI, GS_OP_ADD, GS_OP_MAX, GS_OP_MIN, GS_OP_MUL, gs_t
@@ -23,6 +24,7 @@ contains
 
   subroutine run_gather_cases()
     character(1) :: asked
+    integer :: waits
 
     call every_form_of_op_folds_with_every_operation(elements=4)
     call every_form_of_op_folds_with_every_operation(elements=1500)
@@ -31,12 +33,15 @@ contains
     if (threads_may_call_mpi) call two_threads_use_an_object_each()
     if (on_device) then
       call get_environment_variable("NEKO_GS_HOST_WAIT", asked)
-      call later_work_on_the_main_stream_sees_the_result(glb_cmd_queue, waits=asked == "1", from_a_thread=.false.)
-      call later_work_on_the_main_stream_sees_the_result(new_stream(), waits=asked == "1", from_a_thread=.false.)
-      call later_work_on_the_main_stream_sees_the_result(new_stream(), waits=.true., from_a_thread=.true.)
+      waits = merge(1, 0, asked == "1")
+      call later_work_sees_the_result(glb_cmd_queue, new_event(), .false., waits, records=waits == 1)
+      call later_work_sees_the_result(new_stream(), new_event(), .false., waits, records=.true.)
+      call later_work_sees_the_result(new_stream(), c_null_ptr, .false., waits=1, records=.false.)
+      call later_work_sees_the_result(new_stream(), new_event(), .true., waits=1, records=.true.)
+      call later_work_sees_the_result(glb_cmd_queue, new_event(), .true., waits=2, records=.true.)
       call the_host_sees_the_result_in_memory_that_it_shares()
     end if
-    call expect(all([open_regions, neko_log%open_sections, live_events] == 0), "regions, sections and events are all ended")
+    call expect(all([open_regions, neko_log%open_sections, live_streams] == 0), "regions, sections and streams are all ended")
   end subroutine run_gather_cases
 
   !> The object is made twice, as Neko does, and some calls name a length that is not the dofmap's.
@@ -157,13 +162,13 @@ contains
   end subroutine rounds_on_the_host
 
   !> The input arrives late on `stream`, so a copy on the main stream that did not wait would take stale values.
-  subroutine later_work_on_the_main_stream_sees_the_result(stream, waits, from_a_thread)
-    type(c_ptr), intent(in) :: stream
-    logical, intent(in) :: waits, from_a_thread
+  subroutine later_work_sees_the_result(stream, event, from_a_thread, waits, records)
+    type(c_ptr), value :: stream, event
+    logical, intent(in) :: from_a_thread, records
+    integer, intent(in) :: waits
     type(dofmap_t), target :: map
     type(gs_t) :: gs
     type(field_t) :: input, u, output
-    type(c_ptr) :: event
     integer :: n, waits_before
 
     map = make_dofmap(6)
@@ -173,7 +178,6 @@ contains
     call u%create(n)
     call output%create(n)
     call input%set(point_values(map, 1))
-    event = new_event()
     last_recorded_event = c_null_ptr
     waits_before = host_waits
 
@@ -185,17 +189,19 @@ contains
     call gs%op(u%host, n, GS_OP_ADD, event)
     !$omp end master
     !$omp end parallel
+    if (c_associated(last_recorded_event)) call synchronize(last_recorded_stream) ! as the caller's wait for its event
     call output%copy_from(u, n, glb_cmd_queue)
     call synchronize(glb_cmd_queue)
 
     call expect_values(output%get(), folded_point_values(map, 1, GS_OP_ADD), "stream order")
-    call expect(host_waits - waits_before == merge(1, 0, waits), "the host waits only where it must")
-    call expect(c_associated(last_recorded_event, event) .eqv. waits, "the caller's event is recorded only with a host wait")
+    call expect(host_waits - waits_before == waits, "the host waits only where it must")
+    call expect(c_associated(last_recorded_event, event) .eqv. records, "the event is recorded where the caller must wait")
+    if (from_a_thread) call expect(.not. c_associated(last_recorded_stream, glb_cmd_queue), "threads keep off the main stream")
     call gs%free()
     call input%free()
     call u%free()
     call output%free()
-  end subroutine later_work_on_the_main_stream_sees_the_result
+  end subroutine later_work_sees_the_result
 
   subroutine the_host_sees_the_result_in_memory_that_it_shares()
     use, intrinsic :: iso_c_binding, only: c_int64_t

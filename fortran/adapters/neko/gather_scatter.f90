@@ -16,7 +16,7 @@ module gather_scatter
   private :: c_null_ptr, c_ptr, dofmap_t, gs_comm_t, haloex_array, haloex_gather, rp
   private :: max_components, stream_choice
   private :: gs_init, gs_free, gs_op_fld, gs_op_r4, gs_op_vector, gs_op_r3, gs_op_vector3
-  private :: exchange, order_later_work, locate, element_type, haloex_op, host_waits_are_asked_for, refuse
+  private :: exchange, exchange_on_device, locate, element_type, haloex_op, host_waits_are_asked_for, refuse
 
   integer, parameter :: max_components = 3
 
@@ -33,8 +33,8 @@ module gather_scatter
     integer, private :: points = 0
     logical, private :: on_device = .false.
     logical, private :: host_waits = .false.
-    !> Marks the end of an operation on a stream other than Neko's main one.
-    type(c_ptr), private :: finished = c_null_ptr
+    !> Stands in for Neko's main stream in a parallel region.
+    type(c_ptr), private :: own_stream = c_null_ptr
   contains
     procedure :: init => gs_init
     procedure :: free => gs_free
@@ -48,14 +48,13 @@ contains
   !> Collective over NEKO_COMM. `comm_bcknd` has no effect, because haloex chooses a transport for each peer.
   subroutine gs_init(gs, dofmap, bcknd, comm_bcknd)
     use comm, only: NEKO_COMM
-    use device, only: device_event_create, glb_cmd_queue
+    use device, only: glb_cmd_queue
     use haloex, only: haloex_context, HALOEX_MEMORY_DEVICE, HALOEX_MEMORY_HOST, haloex_version
     use logger, only: neko_log
     use neko_config, only: NEKO_BCKND_CUDA, NEKO_BCKND_DEVICE, NEKO_BCKND_HIP
     class(gs_t), intent(inout) :: gs
     type(dofmap_t), intent(inout), target :: dofmap
     integer, intent(in), optional :: bcknd, comm_bcknd
-    integer, parameter :: without_timing = 2
     type(haloex_context) :: context
     character(32) :: name
 
@@ -84,17 +83,16 @@ contains
     if (.not. gs%on_device) return
     gs%bcknd%gs_stream = glb_cmd_queue
     gs%host_waits = host_waits_are_asked_for()
-    call device_event_create(gs%finished, without_timing)
   end subroutine gs_init
 
   subroutine gs_free(gs)
     use, intrinsic :: iso_c_binding, only: c_associated
-    use device, only: device_event_destroy
+    use device, only: device_stream_destroy
     class(gs_t), intent(inout) :: gs
 
     call gs%gather%free()
-    if (c_associated(gs%finished)) call device_event_destroy(gs%finished)
-    gs%finished = c_null_ptr
+    if (c_associated(gs%own_stream)) call device_stream_destroy(gs%own_stream)
+    gs%own_stream = c_null_ptr
     gs%dofmap => null()
   end subroutine gs_free
 
@@ -162,45 +160,53 @@ contains
     if (gs%points == 0 .and. associated(gs%dofmap)) return
     call profiler_start_region("gather_scatter", region)
     if (gs%on_device) then
-      call gs%gather%exchange(components, haloex_op(op), stream=gs%bcknd%gs_stream)
-      call order_later_work(gs, event)
+      call exchange_on_device(gs, components, op, event)
     else
       call gs%gather%exchange(components, haloex_op(op))
     end if
     call profiler_end_region("gather_scatter", region)
   end subroutine exchange
 
-  !> Makes Neko's later work follow the operation that was just queued.
+  !> Queues the operation, and makes Neko's later work follow it.
   !>
   !> Stock Neko does so by blocking the host: in `op`, or in the caller's wait for `event`. Each such wait leaves the
-  !> GPU idle until the next launch. But all later work goes to the same stream or to the main one, and Neko's second
-  !> stream always starts by waiting for the main one. So stream order is enough, and `event` is left unrecorded, which
-  !> lets the caller's wait return at once.
+  !> GPU idle until the next launch. But later work goes to the main stream, or to a second one that starts by waiting
+  !> for it. So on the main stream its order is enough, and `event` is left unrecorded, which lets the caller's wait
+  !> return at once.
   !>
-  !> In a parallel region the main stream is another thread's. Holding it up could deadlock with a rank whose threads
-  !> queue their operations in the opposite order, so there the host waits.
-  subroutine order_later_work(gs, event)
+  !> In a parallel region the threads share the main stream, and ranks can fill it in opposite orders. An operation
+  !> that waited there for its peers could deadlock, so it takes a stream of its own, and the host waits.
+  subroutine exchange_on_device(gs, components, op, event)
     use, intrinsic :: iso_c_binding, only: c_associated
 !$  use omp_lib, only: omp_in_parallel
-    use device, only: device_event_record, device_stream_wait_event, device_sync, glb_cmd_queue
+    use device, only: device_event_record, device_stream_create, device_sync, glb_cmd_queue
     type(gs_t), intent(inout) :: gs
+    type(haloex_array), intent(in) :: components(:)
+    integer, intent(in) :: op
     type(c_ptr), intent(in), optional :: event
-    logical :: on_main_stream, host_waits
+    integer, parameter :: non_blocking = 1
+    type(c_ptr) :: stream
+    logical :: on_main_stream, among_threads, has_event, host_waits
 
-    on_main_stream = c_associated(gs%bcknd%gs_stream, glb_cmd_queue)
-    host_waits = gs%host_waits
-!$  if (omp_in_parallel() .and. .not. on_main_stream) host_waits = .true.
-
-    if (host_waits) then
-      if (present(event)) then
-        if (c_associated(event)) call device_event_record(event, gs%bcknd%gs_stream)
-      end if
-      call device_sync(gs%bcknd%gs_stream)
-    else if (.not. on_main_stream) then
-      call device_event_record(gs%finished, gs%bcknd%gs_stream)
-      call device_stream_wait_event(glb_cmd_queue, gs%finished, 0)
+    stream = gs%bcknd%gs_stream
+    on_main_stream = c_associated(stream, glb_cmd_queue)
+    among_threads = .false.
+!$  among_threads = omp_in_parallel()
+    if (among_threads .and. on_main_stream) then
+      if (.not. c_associated(gs%own_stream)) call device_stream_create(gs%own_stream, non_blocking)
+      call device_sync(stream)
+      stream = gs%own_stream
     end if
-  end subroutine order_later_work
+
+    call gs%gather%exchange(components, haloex_op(op), stream=stream)
+
+    host_waits = gs%host_waits .or. among_threads
+    if (on_main_stream .and. .not. host_waits) return
+    has_event = present(event)
+    if (has_event) has_event = c_associated(event)
+    if (has_event) call device_event_record(event, stream)
+    if (host_waits .or. .not. has_event) call device_sync(stream)
+  end subroutine exchange_on_device
 
   !> Finds where the values of `u` live. Neko maps no array of size zero to the GPU.
   subroutine locate(gs, u, values)

@@ -85,61 +85,47 @@ end module stack
 
 !> The table from host arrays to their copies on the GPU, and Neko's calls on streams and events.
 module device
-  use, intrinsic :: iso_c_binding, only: c_associated, c_int, c_loc, c_null_ptr, c_ptr
+  use, intrinsic :: iso_c_binding, only: c_associated, c_loc, c_null_ptr, c_ptr
   use num_types, only: rp
-  use test_gpu, only: gpu_event, gpu_event_free, gpu_record, gpu_sync
+  use test_gpu, only: gpu_record, gpu_stream, gpu_stream_free, gpu_sync
   use utils, only: neko_error
   implicit none
   private
   public :: device_associate, device_deassociate, device_get_ptr
-  public :: device_event_create, device_event_destroy, device_event_record, device_stream_wait_event, device_sync
+  public :: device_event_record, device_stream_create, device_stream_destroy, device_sync
 
   !> Neko's main stream.
   type(c_ptr), public, bind(C) :: glb_cmd_queue = c_null_ptr
   !> What the adapter has done so far, for tests to read.
-  integer, public, protected :: host_waits = 0, live_events = 0
-  type(c_ptr), public :: last_recorded_event = c_null_ptr
+  integer, public, protected :: host_waits = 0, live_streams = 0
+  type(c_ptr), public :: last_recorded_event = c_null_ptr, last_recorded_stream = c_null_ptr
 
   type(c_ptr) :: hosts(8) = c_null_ptr, devices(8) = c_null_ptr
 
-  interface
-    integer(c_int) function stream_wait_event(stream, event) bind(C)
-      import :: c_int, c_ptr
-      implicit none
-      type(c_ptr), value :: stream, event
-    end function stream_wait_event
-  end interface
-
 contains
 
-  subroutine device_event_create(event, flags)
-    type(c_ptr), intent(inout) :: event
+  subroutine device_stream_create(stream, flags)
+    type(c_ptr), intent(inout) :: stream
     integer, intent(in), optional :: flags
 
-    event = gpu_event()
-    live_events = live_events + 1
-  end subroutine device_event_create
+    stream = gpu_stream()
+    live_streams = live_streams + 1
+  end subroutine device_stream_create
 
-  subroutine device_event_destroy(event)
-    type(c_ptr), intent(inout) :: event
+  subroutine device_stream_destroy(stream)
+    type(c_ptr), intent(inout) :: stream
 
-    call gpu_event_free(event)
-    live_events = live_events - 1
-  end subroutine device_event_destroy
+    call gpu_stream_free(stream)
+    live_streams = live_streams - 1
+  end subroutine device_stream_destroy
 
   subroutine device_event_record(event, stream)
     type(c_ptr), intent(in) :: event, stream
 
     call gpu_record(event, stream)
     last_recorded_event = event
+    last_recorded_stream = stream
   end subroutine device_event_record
-
-  subroutine device_stream_wait_event(stream, event, flags)
-    type(c_ptr), intent(in) :: stream, event
-    integer, intent(in) :: flags
-
-    if (stream_wait_event(stream, event) /= 0) call neko_error("the stream cannot wait for the event")
-  end subroutine device_stream_wait_event
 
   subroutine device_sync(stream)
     type(c_ptr), intent(in) :: stream
