@@ -1,6 +1,8 @@
 // The gslib baseline of `haloex bench`. gslib ends the job itself if a call fails, so these return no status.
+#include <fcntl.h>
 #include <gslib.h>
 #include <stdint.h>
+#include <unistd.h>
 
 _Static_assert(sizeof(slong) == sizeof(int64_t), "gslib must be built with 64-bit ids");
 
@@ -8,7 +10,14 @@ _Static_assert(sizeof(slong) == sizeof(int64_t), "gslib must be built with 64-bi
 struct gs_data *haloex_bench_create(const slong *ids, uint32_t count) {
     struct comm world;
     comm_init(&world, MPI_COMM_WORLD);
+    // gslib prints those times whatever it is told, and they would land in the table or in the JSON.
+    const int output = dup(STDOUT_FILENO), nowhere = open("/dev/null", O_WRONLY);
+    dup2(nowhere, STDOUT_FILENO);
     struct gs_data *handle = gs_setup(ids, count, &world, 0, gs_auto, 0);
+    fflush(stdout);
+    dup2(output, STDOUT_FILENO);
+    close(output);
+    close(nowhere);
     comm_free(&world);
     return handle;
 }
