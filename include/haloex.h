@@ -149,7 +149,7 @@ typedef struct haloex_gather haloex_gather;
 // Says, for each peer, which entries of an array go to it and which entries its values land in.
 typedef struct haloex_plan haloex_plan;
 
-// This process's place in the job: its rank, its node and its card.
+// This process's place in the job: its rank, its node and its GPU.
 typedef struct haloex_rank haloex_rank;
 
 // A numbered set of MPI requests on one communicator.
@@ -171,11 +171,11 @@ typedef struct {
   int32_t element;
 } haloex_array;
 
-// A card's sizes and limits.
+// A GPU's sizes and limits.
 typedef struct {
   // The product's name, ended by a null byte.
   char name[256];
-  // The card's identity, which is the same in every process.
+  // The GPU's identity, which is the same in every process.
   uint8_t uuid[16];
   // All of its memory.
   int64_t memory_bytes;
@@ -245,7 +245,7 @@ typedef struct {
   int64_t send_total;
   // The entries received from all peers.
   int64_t recv_total;
-  // The distance between slabs: the largest `recv_total` of any rank.
+  // The distance between receive buffers: the largest `recv_total` of any rank.
   int64_t slab_stride;
   // The element type.
   int32_t element;
@@ -293,7 +293,7 @@ typedef struct {
   int32_t start_mpi;
   // Whether MPI_THREAD_MULTIPLE is needed. Default: 0.
   int32_t threads;
-  // Whether to take a card, as `haloex_rank_bind_device` does, but with its context made before
+  // Whether to take a GPU, as `haloex_rank_bind_device` does, but with its context made before
   // MPI starts. Default: 0.
   int32_t use_device;
   // The fewest digits of the rank in the prefix, from 1 to 32. Default: 5.
@@ -312,11 +312,11 @@ typedef struct {
   int32_t node_rank_count;
   // The Fortran handle of the node's communicator, which the handler owns.
   int32_t node_comm;
-  // The card that this rank has taken, from 0; -1 for none.
+  // The GPU that this rank has taken, from 0; -1 for none.
   int32_t device;
   // This rank's share of the node's memory, or of the job's cgroup limit if that is lower.
   int64_t host_memory_bytes;
-  // This rank's share of its card's memory; 0 without a card.
+  // This rank's share of its GPU's memory; 0 without a GPU.
   int64_t device_memory_bytes;
   // What opens each line that this rank prints, such as `[mpi-00003]`.
   char prefix[40];
@@ -495,10 +495,10 @@ haloex_status haloex_context_refuse(haloex_context *context, const char *reason)
 // Ownership passes to the library. Other copies of the handle give an error from then on.
 haloex_status haloex_context_free(haloex_context **context);
 
-// The number of cards that this process can see; 0 where there is no driver.
+// The number of GPUs that this process can see; 0 where there is no driver.
 int32_t haloex_device_count(void);
 
-// Fills `*properties` for card `device`, counted from 0. Pass `sizeof *properties` as `struct_size`.
+// Fills `*properties` for GPU `device`, counted from 0. Pass `sizeof *properties` as `struct_size`.
 //
 // Ownership:
 // The caller owns the struct.
@@ -514,12 +514,12 @@ haloex_status haloex_device_describe(const haloex_device_properties *properties,
                                      char *text,
                                      size_t text_bytes);
 
-// Waits for this thread's card, and fails if any earlier work on it did. A launch that never started is
+// Waits for this thread's GPU, and fails if any earlier work on it did. A launch that never started is
 // reported, and its error cleared, only if the program links the CUDA runtime as a shared library.
 haloex_status haloex_device_check(void);
 
 // Sets `grid` to the fewest blocks along each axis that give every one of `cells` a thread. Fails for
-// a block that no card can launch. Needs no GPU.
+// a block that no GPU can launch. Needs no GPU.
 //
 // Ownership:
 // The caller owns the arrays, of 3 values each.
@@ -716,8 +716,8 @@ haloex_status haloex_rank_options_default(haloex_rank_options *options, size_t s
 // until `haloex_rank_free` or `haloex_rank_finalize`; it is null after a failure.
 haloex_status haloex_rank_create(const haloex_rank_options *options, haloex_rank **rank);
 
-// Takes a card and makes it current on this thread, as `cudaSetDevice` does. The ranks of a node that
-// see the same cards take them in turn. Collective over MPI_COMM_WORLD; fails on all ranks or none.
+// Takes a GPU and makes it current on this thread, as `cudaSetDevice` does. The ranks of a node that
+// see the same GPUs take them in turn. Collective over MPI_COMM_WORLD; fails on all ranks or none.
 haloex_status haloex_rank_bind_device(haloex_rank *rank);
 
 // Fills `*info`. Pass `sizeof *info` as `struct_size`.

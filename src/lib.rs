@@ -8,36 +8,28 @@
 //! ```
 //!
 //! with all sends read before any entry is written. An entry folds its values in ascending rank, so
-//! the result has the same bits over every [`Transport`], on the host and on the GPU.
+//! the result is bitwise reproducible: it is the same over every [`Transport`], on the host and on the GPU.
 
-pub mod blocks;
-pub mod device;
-mod element;
-mod error;
-mod exchange;
+// The layers, from the top. Each imports only from those below it, which `tests/layers.rs` checks.
 mod ffi;
-mod field;
-pub mod gather;
-pub mod grid;
-pub mod limits;
-mod lock;
-pub mod mpi;
-pub mod os;
-mod plan;
-pub mod rank;
-mod ring;
-mod settings;
-mod trace;
-mod transport;
-mod wait;
 
-pub use element::{Element, Memory, Op, Value};
-pub use error::{Error, Result, Status};
-pub use exchange::{Context, Layout, PeerLayout, Plan, PlanOptions};
-pub use field::{Field, Span};
-pub use plan::{Block, Lists, Peer, Selection};
-pub use ring::{Halo, Ring, copy};
-pub use transport::Transport;
+mod front;
 
-/// This library's version. Ranks of different versions refuse each other.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+mod engine;
+
+mod setup;
+
+mod link;
+
+mod pattern;
+
+mod sys;
+
+mod core;
+
+pub use crate::core::{
+    Element, Error, Field, Memory, Op, Result, SETTINGS, Span, Status, Transport, VERSION, Value, limits,
+};
+pub use crate::front::{Context, Halo, Plan, Ring, blocks, copy, gather_scatter as gather, grid, rank};
+pub use crate::pattern::{Block, Layout, Lists, Peer, PeerLayout, PlanOptions, Selection};
+pub use crate::sys::{gpu as device, mpi, os};

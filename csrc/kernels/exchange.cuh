@@ -1,11 +1,11 @@
 // A plan's round: `push` packs for all peers and signals; `fold` waits and folds; `whole` does both.
-// The tables come from src/plan/tiles.rs.
+// The tables come from src/pattern/tiles.rs.
 #pragma once
 #include "link.cuh"
 #include "ops.cuh"
 
 constexpr u32 NONE = 0xffffffffu;
-constexpr u32 UNROLL = 4; // loads that a thread has in flight
+constexpr u32 UNROLL = 4; // A thread has this many loads in flight.
 
 struct Tile {
     char *address;
@@ -13,13 +13,14 @@ struct Tile {
     u32 message_count, count, link, list, first, start;
     u32 extent[2];
     u32 stride[3];
-    u32 padding;
+    u32 slot;
 };
 
 struct Source {
     char *address;
     u64 half_bytes;
-    u64 message_count; // 0 for the rank's own value
+    u32 message_count; // This is 0 for the rank's own value.
+    u32 slot;
 };
 
 struct Group {
@@ -33,25 +34,26 @@ struct Table {
     u64 count;
 };
 
-// `Round` in src/exchange/tables.rs.
+// `Round` in src/engine/exchange/tables.rs.
 struct Round {
     Table sends, receives;
     const Group *groups;
     const Source *sources;
     const Link *links;
     State *state;
+    u64 shape;
     u32 group_count, link_count;
-    u32 system; // whether some observer is not on this card
-    u32 op;     // 0 in a kernel that waits and leaves the folding to the next
+    u32 system; // Whether some observer is not on this GPU.
+    u32 op;     // This is 0 in a kernel that waits and leaves the folding to the next.
     Arrays u;
 };
 
 // A thread's walk over a table. A team takes one component of one tile at a time.
 template <class Bits> struct Cursor {
-    u32 item, entry, count; // `count` is 0 at the end
-    u32 positions[UNROLL];  // of entries `entry`, `entry + Team::size()`, ...; NONE where there is nothing to do
+    u32 item, entry, count; // At the end, `count` is 0.
+    u32 positions[UNROLL];  // Those of `entry`, `entry + Team::size()` and so on, or NONE where there is none.
     u32 component;
-    Bits *values;           // that of `entry`, in the message
+    Bits *values; // Where the value of `entry` lies in the message.
 
     __device__ Cursor(const Table &table, u32 components, u64 round) : item(Team::number()), entry(Team::lane()) {
         load(table, components, round);
@@ -73,7 +75,7 @@ template <class Bits> struct Cursor {
         count = tile.count;
         component = item % components;
         values = reinterpret_cast<Bits *>(tile.address + (round & 1) * tile.half_bytes);
-        values += u64(component) * tile.message_count + entry;
+        values += u64(component) * tile.message_count + tile.slot + entry;
 #pragma unroll
         for (u32 i = 0, at = entry; i < UNROLL; ++i, at += Team::size()) {
             if (at >= count) {
@@ -89,8 +91,7 @@ template <class Bits> struct Cursor {
     }
 };
 
-// Returns true in the block that signals. After a failure the peers' slabs may still be in use, so
-// nothing more is written to them: `live` is false.
+// Returns true in the block that signals. Unless the round is `live`, nothing is written.
 template <class Bits, class Fabric> __device__ inline bool push(const Round &args, u64 round, bool live) {
     for (Cursor<Bits> next(args.sends, args.u.components, round); next.count != 0;) {
         const Cursor<Bits> at = next;
@@ -109,14 +110,15 @@ template <class Bits, class Fabric> __device__ inline bool push(const Round &arg
     if (!finishes_last(args.state, args.system) || !live) return false;
     if (threadIdx.x == 0 || threadIdx.x < args.link_count) fence(args.system);
     for (u32 link = threadIdx.x; link < args.link_count; link += blockDim.x) {
-        publish<Fabric>(args.links[link], round, args.u.components);
+        publish<Fabric>(args.links[link], round, args.shape);
     }
     if (threadIdx.x == 0) fresh(args.state->round) = round;
     return true;
 }
 
 template <class Bits, class Fabric> __device__ inline void push(const Round &args) {
-    push<Bits, Fabric>(args, args.state->round + 1, !args.state->failed);
+    const u64 round = args.state->round + 1;
+    push<Bits, Fabric>(args, round, is_live(args.state, round));
 }
 
 template <class Type> __device__ inline void fold_tiles(const Round &args, u64 round, Cursor<typename Type::Bits> next) {
@@ -155,7 +157,7 @@ template <class Type> __device__ inline void fold_groups(const Round &args, u64 
             for (u32 i = 0; i < UNROLL; ++i) {
                 const Source source = args.sources[group.first + (first + i < group.count ? first + i : first)];
                 const Bits *message = reinterpret_cast<Bits *>(source.address + (round & 1) * source.half_bytes);
-                values[i] = *(source.message_count ? message + component * source.message_count : entry);
+                values[i] = *(source.message_count ? message + u64(component) * source.message_count + source.slot : entry);
                 skipped[i] = first + i >= group.count || (!source.message_count && args.op == COPY);
             }
 #pragma unroll
@@ -172,28 +174,30 @@ template <class Type> __device__ inline void fold_groups(const Round &args, u64 
 template <class Type, class Fabric> __device__ inline void fold(const Round &args, u64 round, bool failed, bool packing) {
     const Cursor<typename Type::Bits> first(args.receives, args.u.components, round);
     while (packing && args.link_count == 0 && threadIdx.x == 0 && load_acquire(&args.state->round, false) != round) {}
-    for (u32 index = threadIdx.x; index < args.link_count; index += blockDim.x) {
-        const Link link = args.links[index];
-        failed = failed || !await<Fabric>(link, round, args.u.components, args.state, args.system, packing);
-        if (blockIdx.x == 0 && args.op != 0 && !failed) silence_bell(link, round);
+    Wait wait{args.state, round, args.system != 0};
+    for (u32 index = threadIdx.x; index < args.link_count && !failed; index += blockDim.x) {
+        wait.watch<Fabric>(args.links[index], round, args.shape, packing);
     }
-    if (__syncthreads_or(failed) || args.op == 0) return;
+    if (!wait.succeeded(failed) || args.op == 0) return;
+    for (u32 index = threadIdx.x; blockIdx.x == 0 && index < args.link_count; index += blockDim.x) {
+        silence_doorbell(args.links[index], round);
+    }
     fold_tiles<Type>(args, round, first);
     fold_groups<Type>(args, round);
 }
 
 template <class Type, class Fabric> __device__ inline void fold(const Round &args) {
-    fold<Type, Fabric>(args, args.state->round, args.state->failed, false);
+    fold<Type, Fabric>(args, args.state->round, args.state->failed != 0, false);
 }
 
-// If it folds, all its blocks must fit on the card at once.
+// If it folds, all its blocks must fit on the GPU at once.
 template <class Type, class Fabric> __device__ inline void whole(const Round &args) {
     const u64 round = args.state->round + 1;
-    const bool live = !args.state->failed, signals = push<typename Type::Bits, Fabric>(args, round, live);
+    const bool live = is_live(args.state, round), signals = push<typename Type::Bits, Fabric>(args, round, live);
     if (live && (signals || args.op != 0)) fold<Type, Fabric>(args, round, false, !signals);
 }
 
-// The kernels of one fabric, in the order of `Phase::index` in src/transport/kernels.rs.
+// The kernels of one fabric, in the order of `Phase::index` in src/engine/kernels.rs.
 #define HALOEX_ROUND_KERNELS(EACH, Fabric)  \
     EACH(push_32, (push<u32, Fabric>))      \
     EACH(push_64, (push<u64, Fabric>))      \

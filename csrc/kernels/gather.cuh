@@ -1,9 +1,9 @@
-// The passes of a gather-scatter, as in src/gather/host.rs. The table comes from src/gather/table.rs.
+// The passes of a gather-scatter, as in src/front/gather_scatter/host.rs, over src/pattern/gather/table.rs.
 // A block takes a batch, and a thread takes whole groups, so there are no atomics.
 #pragma once
 #include "ops.cuh"
 
-enum Step : u32 { COLLECT = 0, LOCAL = 1, SPREAD = 2 };
+enum Stage : u32 { COLLECT = 0, LOCAL = 1, SPREAD = 2 };
 
 constexpr u32 IN_FLIGHT = 8; // loads that a thread has in flight
 
@@ -11,11 +11,12 @@ struct Batch {
     u32 first, count, size, owners, slot;
 };
 
-// `Arguments` in src/gather/device.rs.
+// `Arguments` in src/front/gather_scatter/device.rs.
 struct Pass {
     const Batch *batches;
     const u32 *points;
     void *partials;
+    const u64 *failed; // A pass writes nothing once this word is set.
     u64 slots;
     u64 identity; // the bits that a fold starts from
     u64 unowned;  // and those of an id that has no owner
@@ -100,6 +101,7 @@ template <u32 WIDTH, class Type> __device__ __forceinline__ void walk_small(cons
 }
 
 template <class Type> __device__ inline void gather(const Pass &args) {
+    if (args.failed && *args.failed) return;
     for (u32 index = blockIdx.x; index < args.batch_count; index += gridDim.x) {
         const Batch batch = args.batches[index];
         const u32 step = index < args.shared_count ? args.step : LOCAL;

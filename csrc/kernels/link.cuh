@@ -1,47 +1,60 @@
-// The card's side of the slab protocol, which src/transport/protocol.rs explains.
+// The GPU's side of the protocol, which src/link/protocol.rs explains.
 #pragma once
 #include "sync.cuh"
 
-// Host memory through which a wait on the card is watched and ended (`Monitor` in src/transport/pairing.rs).
+// Host memory through which a wait on the GPU is watched and ended (`Monitor` in src/link/pairing.rs).
 struct Monitor {
-    u64 waiting;  // the round that the card waits for, once the wait is slow
-    u64 seen;     // after a fault: the stamp that was there
-    u64 expected; // and the one that should have been
-    u64 waited_ns;
-    u32 fault;
-    u32 release;  // the host sets it to end the wait
-    u16 bell[2];  // a stream wait sleeps until the peer sets either half
+    u64 waiting;     // The round that the GPU waits for, once the wait is slow.
+    u64 seen;        // After a fault, the flag that was there,
+    u64 expected;    // and the one that should have been.
+    u64 waited_ns;   // The sum of all waits, for the report.
+    u64 abandoned;   // The peer's host sets this when it will send nothing more.
+    u64 claimed;     // The last direct copy into the peer's arrays that may start (src/link/device/direct.rs),
+    u64 finished;    // and the last that has ended.
+    u32 fault;       // A kernel sets this when a wait has failed.
+    u32 release;     // The host sets this to end a wait.
+    u16 doorbell[2]; // A stream wait sleeps until the peer sets either half.
 };
 
-// One peer (`KernelLink` in src/transport/signalled.rs).
+// One peer (`KernelLink` in src/link/device/signalled.rs).
 struct Link {
-    u64 *stamps;
-    u64 *peer_stamps;
-    u16 *peer_bell; // null unless the peer waits on its stream
+    u64 *flags;
+    u64 *peer_flags;
+    u16 *peer_doorbell; // This is null unless the peer waits on its stream.
     Monitor *monitor;
-    i64 put_offset; // from an address in the outbox to its symmetric target
-    i32 pe;         // the peer's NVSHMEM number, or -1 if its slab is written directly
-    u16 gated;      // whether this rank waits on its stream
-    u16 timed;      // whether waits are added up for the report
+    i64 put_offset;   // The distance from an address in the outbox to its symmetric target.
+    i32 pe;           // The peer's NVSHMEM number, or -1 if its receive buffer is written directly.
+    u16 stream_waits; // Whether this rank waits on its stream.
+    u8 timed;         // Whether waits are added up for the report.
+    u8 limited;       // Whether a wait can time out.
 };
 
-// Device memory that a plan or ring keeps between kernels, so that a captured graph holds no round number.
+// Device memory that an exchange keeps between kernels, so that a captured graph holds no round number.
 struct State {
-    u64 round;
+    u64 round;   // The last round whose messages are out.
+    u64 failed;  // The round that failed, or 0.
+    u64 verdict; // Twice the last round in which a wait was slow, plus 1 if that round was given up.
+    u64 doubted; // The last round in which some block was about to give up.
     u32 blocks_done;
-    u32 failed;
 };
 
-constexpr u32 STAMP_SPACING = 16; // in words: the two parities have a cache line each
+constexpr u32 FLAG_SPACING = 16; // This many words give the flags of even and odd rounds a cache line each.
 constexpr u32 SHAPE_BITS = 48;
-constexpr u32 SLOW_POLLS = 2048;  // a wait tells the host after this many polls, about a millisecond
+constexpr u32 SLOW_POLLS = 2048; // A wait tells the host after this many polls, which take about a millisecond.
 
-__device__ inline u64 stamp_of(u64 round, u64 shape) { return round << SHAPE_BITS | shape; }
+__device__ inline u64 flag_of(u64 round, u64 shape) { return round << SHAPE_BITS | shape; }
 
-// How values and stamps reach a peer whose slab is mapped here. The NVSHMEM plug-in has its own.
+// Whether `round` may write to the peers. After a failure their receive buffers may still be in use. A failure of
+// this very round does not count, because all blocks must agree: otherwise one could signal what another left out.
+__device__ inline bool is_live(State *state, u64 round) {
+    const u64 failed = fresh(state->failed);
+    return failed == 0 || failed == round;
+}
+
+// How values and flags reach a peer whose receive buffer is mapped here. The NVSHMEM plug-in has its own.
 struct Stores {
     __device__ static void put(const Link &, const void *, u64) {}
-    __device__ static void signal(const Link &, u64 *word, u64 stamp) { fresh(*word) = stamp; }
+    __device__ static void signal(const Link &, u64 *word, u64 flag) { fresh(*word) = flag; }
     __device__ static void settle(const Link &, u64 *, u64) {}
     static constexpr bool PUTS = false;
 };
@@ -54,10 +67,10 @@ struct Team {
     __device__ static u32 count() { return (blockDim.x + 255) / 256 * gridDim.x; }
 };
 
-// True in the block that finishes last. A fence there orders every block's stores before a stamp:
+// True in the block that finishes last. A fence there orders every block's stores before a flag:
 //
 //   any block:  stores -> barrier -> count (release)
-//   last block:                      count (acquire) -> barrier -> fence -> stamp
+//   last block:                      count (acquire) -> barrier -> fence -> flag
 __device__ inline bool finishes_last(State *state, bool system) {
     __syncthreads();
     if (gridDim.x == 1) return true;
@@ -66,53 +79,89 @@ __device__ inline bool finishes_last(State *state, bool system) {
     return __syncthreads_or(last);
 }
 
-// Tells the peer that this round's message is in its slab.
+// Tells the peer that this round's message is in its receive buffer.
 template <class Fabric> __device__ inline void publish(const Link &link, u64 round, u64 shape) {
-    Fabric::signal(link, link.peer_stamps + (round & 1) * STAMP_SPACING, stamp_of(round, shape));
-    if (link.gated) fresh(link.monitor->waiting) = round;
-    if (link.peer_bell) fresh(link.peer_bell[round & 1]) = 1;
+    Fabric::signal(link, link.peer_flags + (round & 1) * FLAG_SPACING, flag_of(round, shape));
+    if (link.stream_waits) fresh(link.monitor->waiting) = round;
+    if (link.peer_doorbell) fresh(link.peer_doorbell[round & 1]) = 1;
 }
 
-// Waits for the peer's message, and with `packing` for this rank's own to be out.
-// False if it has another shape, or if the host ended the wait.
-template <class Fabric>
-__device__ inline bool await(const Link &link, u64 round, u64 shape, State *state, bool system, bool packing) {
-    u64 *word = link.stamps + (round & 1) * STAMP_SPACING;
-    const u64 expected = stamp_of(round, shape);
-    bool slow = false, released = false;
-    const bool timed = link.timed && blockIdx.x == 0;
-    const u64 since = timed ? nanoseconds() : 0;
-    u64 seen;
-    for (u32 polls = 1;; ++polls) {
-        packing = packing && load_acquire(&state->round, false) != round;
-        seen = packing ? ~expected : load_acquire(word, system);
-        if ((seen ^ expected) >> SHAPE_BITS == 0 || released) break;
-        if (polls % SLOW_POLLS == 0) {
-            slow = true;
-            fresh(link.monitor->waiting) = round;
-            released = fresh(link.monitor->release) || fresh(state->failed);
-        }
-    }
-    if (timed) fresh(link.monitor->waited_ns) = fresh(link.monitor->waited_ns) + nanoseconds() - since;
-    if (slow) fresh(link.monitor->waiting) = 0;
-    if (seen == expected) {
-        Fabric::settle(link, word, seen);
-        return true;
-    }
-    fresh(state->failed) = 1;
-    fresh(link.monitor->seen) = seen;
-    fresh(link.monitor->expected) = expected;
+// Ends the exchange, and tells the host why.
+__device__ inline void fail(Monitor *monitor, u64 seen, u64 expected, State *state, u64 round) {
+    fresh(state->failed) = round;
+    fresh(monitor->seen) = seen;
+    fresh(monitor->expected) = expected;
     fence(true);
-    fresh(link.monitor->fault) = 1;
-    return false;
+    fresh(monitor->fault) = 1;
 }
+
+// One block's wait for the peers of a round. Each thread watches some of the links, and then all call `succeeded`.
+struct Wait {
+    State *state;
+    u64 round; // This is the state's round. A link of a ring counts its own.
+    bool system;
+    bool slow = false, mismatched = false;
+    Monitor *released = nullptr; // The first link on which the wait was ended,
+    u64 missing = 0;             // and the flag that had not come there.
+
+    // Waits for the peer's message, and with `packing` for this rank's own to be out.
+    template <class Fabric> __device__ void watch(const Link &link, u64 link_round, u64 shape, bool packing) {
+        u64 *word = link.flags + (link_round & 1) * FLAG_SPACING;
+        const u64 expected = flag_of(link_round, shape);
+        const bool timed = link.timed && blockIdx.x == 0;
+        const u64 since = timed ? nanoseconds() : 0;
+        bool doubts = false, ended = false;
+        u64 seen;
+        for (u32 polls = 1;; ++polls) {
+            packing = packing && load_acquire(&state->round, false) != round;
+            seen = packing ? ~expected : load_acquire(word, system);
+            if ((seen ^ expected) >> SHAPE_BITS == 0 || ended) break;
+            if (polls % SLOW_POLLS == 0) {
+                slow = true;
+                fresh(link.monitor->waiting) = link_round;
+                if (doubts) ended = !gives_up_too_late();
+                doubts = fresh(link.monitor->release) || fresh(state->failed);
+                if (doubts) fresh(state->doubted) = round, full_fence();
+            }
+        }
+        if (timed) fresh(link.monitor->waited_ns) = fresh(link.monitor->waited_ns) + nanoseconds() - since;
+        if (slow) fresh(link.monitor->waiting) = 0;
+        // A block that came late may have seen the flag at once, while another was giving up.
+        slow = slow || (link.limited && fresh(state->doubted) == round);
+        if (seen == expected) {
+            Fabric::settle(link, word, seen);
+        } else if ((seen ^ expected) >> SHAPE_BITS == 0) {
+            mismatched = true;
+            fail(link.monitor, seen, expected, state, round);
+        }
+        if (ended && !mismatched && !released) released = link.monitor, missing = expected;
+    }
+
+    // A message can come just as the host ends the wait, and some blocks then see it while others do not. The first
+    // block to finish a slow wait decides for all, so that an array is either folded whole or left as it was.
+    __device__ bool agrees_to_give_up(bool gives_up) const {
+        const u64 before = fresh(state->verdict), own = 2 * round + gives_up;
+        const u64 first = before / 2 == round ? before : atomicCAS(&state->verdict, before, own);
+        return (first / 2 == round ? first : own) & 1;
+    }
+
+    __device__ bool gives_up_too_late() const { return !agrees_to_give_up(true); }
+
+    // Whether the block may use the messages. It passes whether an earlier kernel has `failed`.
+    __device__ bool succeeded(bool failed) const {
+        if (!__syncthreads_or(failed || slow || mismatched)) return true;
+        if (released) fail(released, ~missing, missing, state, round);
+        if (__syncthreads_or(failed || mismatched || released)) return false;
+        return !__syncthreads_or(threadIdx.x == 0 && agrees_to_give_up(false));
+    }
+};
 
 // Makes the stream wait of the next round sleep again. A stream wait holds a fixed value, which suits a
 // graph: the peer is at most one round ahead and rings in order, so either half being set means that this
-// round's is. The bell only saves the card's time; `await` is what makes the data safe.
-__device__ inline void silence_bell(const Link &link, u64 round) {
-    if (!link.gated) return;
+// round's is. The doorbell only saves the GPU's time; the flags are what make the data safe.
+__device__ inline void silence_doorbell(const Link &link, u64 round) {
+    if (!link.stream_waits) return;
     fresh(link.monitor->waiting) = 0;
-    fresh(link.monitor->bell[round & 1]) = 0;
+    fresh(link.monitor->doorbell[round & 1]) = 0;
     fence(true);
 }

@@ -1,4 +1,4 @@
-// The operations, bit for bit as in src/element.rs.
+// The operations, bit for bit as in src/core/element.rs.
 #pragma once
 #include "sync.cuh"
 
@@ -50,7 +50,7 @@ typedef Float<double, u64, 0x7ff0000000000000ull, 0x7ff8000000000000ull> F64;
 typedef Integer<i32, u32> I32;
 typedef Integer<i64, u64> I64;
 
-// The components of the caller's array (`Arrays` in src/field.rs).
+// The components of the caller's array (`Arrays` in src/core/field.rs).
 struct Arrays {
     char *starts[16];
     u64 stride_bytes;

@@ -1,24 +1,26 @@
-// One step of a ring exchange: copy out to both neighbours, signal, wait, copy in.
+// One step of an exchange of whole arrays with up to two peers: copy out, signal, wait, copy in.
 #pragma once
 #include "link.cuh"
 
 constexpr u32 PUSH = 1, PULL = 2;
-constexpr u64 STRETCH_BYTES = 16384; // one team's work at a time
+constexpr u64 STRETCH_BYTES = 16384; // A team copies this much at a time.
 
-// `Side` in src/ring/step.rs.
+// `StepSide` in src/engine/step.rs.
 struct Side {
     Link link;
-    u64 *round; // of this link, which other rings may share
+    u64 *round; // The steps of this link are counted here.
     char *outbox, *inbox;
     u64 half_bytes;
     u64 shape, expected_shape;
-    u64 bytes;  // of each part
-    u64 direct; // whether `recv` holds the neighbour's own arrays, which are written instead of its slab
+    u64 bytes;  // The length of each part.
+    u64 direct; // Unless this is 0, it numbers a copy into the peer's own arrays, which `recv` then holds.
+    u64 claim;  // Unless this is 0, it numbers such a copy that may follow this step.
+    u32 first, parts;
 };
 
 struct Step {
     Side sides[2];
-    const char *send[16]; // the parts of side 0, then those of side 1
+    const char *send[16]; // The parts of side 0 come first, and then those of side 1.
     char *recv[16];
     State *state;
     u32 side_count, parts, phases, system;
@@ -44,15 +46,15 @@ template <class Word> __device__ inline void copy_words(char *to, const char *fr
 }
 
 __device__ inline void copy_parts(const Step &args, const u64 (&rounds)[2], bool outward) {
-    const u32 parts = args.side_count * args.parts;
+    const u32 parts = args.parts;
     const u64 longest = args.sides[0].bytes > args.sides[1].bytes ? args.sides[0].bytes : args.sides[1].bytes;
     for (u32 stretch = Team::number(); stretch / parts * STRETCH_BYTES < longest; stretch += Team::count()) {
-        const u32 part = stretch % parts, index = part / args.parts;
+        const u32 part = stretch % parts, index = part >= args.sides[0].parts;
         const Side &side = args.sides[index];
         const u64 offset = stretch / parts * STRETCH_BYTES;
         if (offset >= side.bytes || (side.direct && !outward)) continue;
         const u64 spacing = (side.bytes + 255) / 256 * 256;
-        const u64 slot = ((index ? rounds[1] : rounds[0]) & 1) * side.half_bytes + part % args.parts * spacing;
+        const u64 slot = ((index ? rounds[1] : rounds[0]) & 1) * side.half_bytes + (part - side.first) * spacing;
         const char *from = (outward ? args.send[part] : side.inbox + slot) + offset;
         char *to = (outward && !side.direct ? side.outbox + slot : args.recv[part]) + offset;
         const u32 bytes = u32(side.bytes - offset < STRETCH_BYTES ? side.bytes - offset : STRETCH_BYTES);
@@ -64,31 +66,44 @@ __device__ inline void copy_parts(const Step &args, const u64 (&rounds)[2], bool
     }
 }
 
-// With both phases in one launch, all blocks must fit on the card at once, unless there is nothing to pull.
+// Takes the right to write the peer's arrays, unless it has given them up (src/link/device/direct.rs).
+__device__ inline void claim(const Side &side, State *state, u64 step) {
+    Monitor *monitor = side.link.monitor;
+    fresh(monitor->claimed) = side.claim;
+    full_fence();
+    if (fresh(monitor->abandoned)) fail(monitor, ~0ull, 0, state, step);
+}
+
+// With both phases in one launch, all blocks must fit on the GPU at once, unless there is nothing to pull.
 __device__ inline void ring(const Step &args) {
-    u64 rounds[2] = {*args.sides[0].round, args.side_count > 1 ? *args.sides[1].round : 0};
-    const bool live = !fresh(args.state->failed);
+    const bool pushes = args.phases & PUSH;
+    const u64 step = args.state->round + pushes;
+    const u64 rounds[2] = {*args.sides[0].round + pushes, args.side_count > 1 ? *args.sides[1].round + pushes : 0};
+    const bool live = pushes ? is_live(args.state, step) : !fresh(args.state->failed);
     bool leader = blockIdx.x == 0;
-    if (args.phases & PUSH) {
-        ++rounds[0];
-        ++rounds[1];
+    if (pushes) {
         if (live) copy_parts(args, rounds, true);
         leader = finishes_last(args.state, args.system);
-        for (u32 index = threadIdx.x; leader && live && index < args.side_count; index += blockDim.x) {
+        for (u32 index = threadIdx.x; leader && index < args.side_count; index += blockDim.x) {
+            const Side &side = args.sides[index];
             const u64 round = index ? rounds[1] : rounds[0];
             fence(args.system);
-            publish<Stores>(args.sides[index].link, round, args.sides[index].shape);
-            *args.sides[index].round = round;
+            if (live) publish<Stores>(side.link, round, side.shape);
+            *side.round = round;
+            args.state->round = step;
+            if (side.direct) fresh(side.link.monitor->finished) = side.direct;
         }
     }
     const bool pulls = (args.sides[0].bytes && !args.sides[0].direct) || (args.sides[1].bytes && !args.sides[1].direct);
     if (!(args.phases & PULL) || !(pulls || leader)) return;
-    bool failed = !live;
-    for (u32 index = threadIdx.x; index < args.side_count; index += blockDim.x) {
-        const Side &side = args.sides[index];
-        const u64 round = index ? rounds[1] : rounds[0];
-        failed = failed || !await<Stores>(side.link, round, side.expected_shape, args.state, args.system, false);
-        if (leader && !failed) silence_bell(side.link, round);
+    Wait wait{args.state, step, args.system != 0};
+    for (u32 index = threadIdx.x; index < args.side_count && live; index += blockDim.x) {
+        wait.watch<Stores>(args.sides[index].link, index ? rounds[1] : rounds[0], args.sides[index].expected_shape, false);
     }
-    if (!__syncthreads_or(failed) && pulls) copy_parts(args, rounds, false);
+    if (!wait.succeeded(!live)) return;
+    for (u32 index = threadIdx.x; leader && index < args.side_count; index += blockDim.x) {
+        silence_doorbell(args.sides[index].link, index ? rounds[1] : rounds[0]);
+        if (args.sides[index].claim) claim(args.sides[index], args.state, step);
+    }
+    if (pulls) copy_parts(args, rounds, false);
 }

@@ -1,6 +1,7 @@
 // Integer types and memory ordering. This is the only file that knows which processor runs the kernels.
 #pragma once
 
+typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
@@ -14,7 +15,7 @@ typedef long long i64;
 #define HALOEX_KERNEL(name, Arguments) extern "C" __global__ void name(const Arguments args)
 #endif
 
-// Orders this thread's earlier accesses before its later ones: for this card, or for all observers.
+// Orders this thread's earlier accesses before its later ones: for this GPU, or for all observers.
 __device__ inline void fence(bool system) {
 #ifdef __CUDA_ARCH__
     if (system) {
@@ -24,6 +25,15 @@ __device__ inline void fence(bool system) {
     }
 #else
     (void)system;
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
+// Orders this thread's earlier stores before its later loads too, for all observers.
+__device__ inline void full_fence() {
+#ifdef __CUDA_ARCH__
+    asm volatile("fence.sc.sys;" ::: "memory");
+#else
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 #endif
 }

@@ -1,7 +1,7 @@
 # The NVSHMEM plug-in, libhaloex_nvshmem.so. NVSHMEM_HOME names the NVSHMEM, and CMAKE_CUDA_COMPILER the nvcc.
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES "80-real;90-real" CACHE STRING "The cards that the NVSHMEM plug-in runs on")
+  set(CMAKE_CUDA_ARCHITECTURES "80-real;90-real" CACHE STRING "The GPUs that the NVSHMEM plug-in runs on")
 endif()
 enable_language(CXX)
 enable_language(CUDA)

@@ -1,5 +1,5 @@
 // The NVSHMEM plug-in: the engine's kernels with puts, and the few host calls that set-up needs.
-// src/transport/nvshmem/plugin.rs loads it.
+// src/link/device/nvshmem.rs loads it.
 #include <nvshmem.h>
 #include <nvshmemx.h>
 
@@ -7,9 +7,9 @@
 
 #include "../kernels/exchange.cuh"
 
-// How values and stamps reach a peer whose slab is not mapped here. Other peers of the same round still get stores.
+// How values and flags reach a peer whose receive buffer is not mapped here. Other peers of the same round still get stores.
 struct Puts {
-    // The whole block has packed `source`, and the network card must see all of it.
+    // The whole block has packed `source`, and the network adapter must see all of it.
     __device__ static void put(const Link &link, const void *source, u64 bytes) {
         if (link.pe < 0) return;
         __threadfence_system();
@@ -19,15 +19,16 @@ struct Puts {
     }
 
     // Every block's puts come before this call (`finishes_last`), so the quiet completes them all.
-    __device__ static void signal(const Link &link, u64 *word, u64 stamp) {
-        if (link.pe < 0) return Stores::signal(link, word, stamp);
+    __device__ static void signal(const Link &link, u64 *word, u64 flag) {
+        if (link.pe < 0) return Stores::signal(link, word, flag);
         nvshmem_quiet();
-        nvshmemx_signal_op(reinterpret_cast<uint64_t *>(word), stamp, NVSHMEM_SIGNAL_SET, link.pe);
+        nvshmemx_signal_op(reinterpret_cast<uint64_t *>(word), flag, NVSHMEM_SIGNAL_SET, link.pe);
     }
 
-    // The stamp is there already. Only NVSHMEM's own wait makes what the network wrote before it visible.
-    __device__ static void settle(const Link &link, u64 *word, u64 stamp) {
-        if (link.pe >= 0) nvshmem_signal_wait_until(reinterpret_cast<uint64_t *>(word), NVSHMEM_CMP_EQ, stamp);
+    // The flag is there already. This wait of NVSHMEM's also flushes what the network wrote before it,
+    // which its wait for a signal does not.
+    __device__ static void settle(const Link &link, u64 *word, u64 flag) {
+        if (link.pe >= 0) nvshmem_uint64_wait_until(reinterpret_cast<uint64_t *>(word), NVSHMEM_CMP_EQ, flag);
     }
 
     static constexpr bool PUTS = true;
@@ -53,7 +54,7 @@ int running() { return nvshmemx_init_status() >= NVSHMEM_STATUS_IS_INITIALIZED; 
 
 const char *unique_id(unsigned char *bytes) {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
-    static_assert(sizeof id == 128, "ID_BYTES in plugin.rs");
+    static_assert(sizeof id == 128, "ID_BYTES in nvshmem.rs");
     if (nvshmemx_get_uniqueid(&id) != 0) return "NVSHMEM cannot make an id; set NVSHMEM_DEBUG=INFO to see why";
     memcpy(bytes, &id, sizeof id);
     return nullptr;
@@ -76,7 +77,7 @@ const char *start(int rank, int size, const unsigned char *bytes) {
                                             bytes ? &attributes : nullptr, built_for);
     if (status != 0 || !running()) return "NVSHMEM failed to start; set NVSHMEM_DEBUG=INFO to see why";
 
-    // Asking also loads each kernel, which can wait for the whole card and so must not be left to a round.
+    // Asking also loads each kernel, which can wait for the whole GPU and so must not be left to a round.
     for (const void *kernel : KERNELS) {
         cudaFuncAttributes unused;
         const cudaError_t asked = cudaFuncGetAttributes(&unused, kernel);
@@ -101,7 +102,7 @@ const char *launch(u32 index, u32 blocks, cudaStream_t stream, void *arguments) 
 
 } // namespace
 
-// `Plugin` in plugin.rs.
+// `Plugin` in nvshmem.rs.
 struct Calls {
     const char *(*version)();
     int (*running)();

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 
-use crate::Result;
-use crate::error::{ensure, failure};
+use crate::core::Result;
+use crate::core::error::{ensure, failure};
 
 /// No struct will grow past this, so a larger `struct_size` was never set.
 const MAX_STRUCT_BYTES: usize = 4096;
@@ -118,7 +118,7 @@ pub(super) unsafe fn options<T: Options>(pointer: *const T) -> Result<T> {
             Unsupported,
             "{} ({bytes} bytes) sets an option that haloex {} does not have; use a newer library",
             T::NAME,
-            crate::VERSION
+            crate::core::VERSION
         );
         (&raw mut options).cast::<u8>().copy_from(known.as_ptr(), known.len());
     }

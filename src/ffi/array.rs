@@ -5,9 +5,9 @@ use std::fmt::Display;
 
 use super::constants::{HALOEX_ELEMENT_UNKNOWN, HALOEX_SIZE_NOT_CONTIGUOUS, HALOEX_SIZE_UNKNOWN};
 use super::{args, guard, haloex_status};
-use crate::device::Stream;
-use crate::error::{bail, ensure};
-use crate::{Element, Memory, Result, Span};
+use crate::core::error::{bail, ensure};
+use crate::core::{Element, Memory, Result, Span};
+use crate::sys::gpu::Stream;
 
 /// Refers to a contiguous array that the caller owns, on the host or the device.
 #[repr(C)]
@@ -68,6 +68,6 @@ pub unsafe extern "C" fn haloex_copy(
         );
         let (element, memory) = (Element::try_from(element)?, Memory::try_from(memory)?);
         let (to, from) = (dst.span("dst", element)?, src.span("src", element)?);
-        crate::copy(element, memory, to, from, args::count("count", count)?, Stream::from_raw(stream))
+        crate::front::copy(element, memory, to, from, args::count("count", count)?, Stream::from_raw(stream))
     })
 }

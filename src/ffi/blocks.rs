@@ -5,10 +5,10 @@ use std::ffi::c_void;
 use super::context::communicator;
 use super::handle::{self, Handle};
 use super::{args, guard, haloex_status};
-use crate::Result;
-use crate::blocks::{self, Requests, Transfer};
-use crate::device::Stream;
-use crate::error::ensure;
+use crate::core::Result;
+use crate::core::error::ensure;
+use crate::front::blocks::{self, Requests, Transfer};
+use crate::sys::gpu::Stream;
 
 /// A numbered set of MPI requests on one communicator.
 pub struct haloex_reqs;

@@ -1,6 +1,6 @@
 //! The header's constants. cbindgen copies only plain numbers, so each is checked against its Rust value below.
 
-use crate::{Element, Memory, Op, Status, Transport};
+use crate::core::{Element, Memory, Op, Status, Transport};
 
 /// Success.
 pub const HALOEX_OK: i32 = 0;

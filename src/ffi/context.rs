@@ -5,8 +5,9 @@ use std::ffi::c_char;
 use super::constants::HALOEX_COMM_WORLD;
 use super::handle::{self, Handle};
 use super::{args, guard, haloex_status};
-use crate::mpi::Comm;
-use crate::{Context, Error, Result, Status};
+use crate::core::{Error, Result, Status};
+use crate::front::Context;
+use crate::sys::mpi::Comm;
 
 /// The ranks among which plans are made: a private duplicate of a communicator.
 pub struct haloex_context;

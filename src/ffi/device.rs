@@ -1,21 +1,21 @@
-//! Cards' properties and errors, and launch geometry.
+//! GPUs' properties and errors, and launch geometry.
 
 use std::ffi::{CStr, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 
 use super::{args, guard, haloex_status};
-use crate::Result;
-use crate::device::properties::{self, Properties};
-use crate::error::ensure;
-use crate::rank::launch;
+use crate::core::Result;
+use crate::core::error::ensure;
+use crate::front::rank::launch;
+use crate::sys::gpu::properties::{self, Properties};
 
-/// A card's sizes and limits.
+/// A GPU's sizes and limits.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct haloex_device_properties {
     /// The product's name, ended by a null byte.
     pub name: [c_char; 256],
-    /// The card's identity, which is the same in every process.
+    /// The GPU's identity, which is the same in every process.
     pub uuid: [u8; 16],
     /// All of its memory.
     pub memory_bytes: i64,
@@ -80,13 +80,13 @@ pub(super) unsafe fn write_text(lines: &str, text: *mut c_char, text_bytes: usiz
     Ok(())
 }
 
-/// The number of cards that this process can see; 0 where there is no driver.
+/// The number of GPUs that this process can see; 0 where there is no driver.
 #[unsafe(no_mangle)]
 pub extern "C" fn haloex_device_count() -> i32 {
     std::panic::catch_unwind(|| properties::count().unwrap_or(0)).unwrap_or(0)
 }
 
-/// Fills `*properties` for card `device`, counted from 0. Pass `sizeof *properties` as `struct_size`.
+/// Fills `*properties` for GPU `device`, counted from 0. Pass `sizeof *properties` as `struct_size`.
 ///
 /// # Safety
 /// The caller owns the struct.
@@ -124,7 +124,7 @@ pub unsafe extern "C" fn haloex_device_describe(
     })
 }
 
-/// Waits for this thread's card, and fails if any earlier work on it did. A launch that never started is
+/// Waits for this thread's GPU, and fails if any earlier work on it did. A launch that never started is
 /// reported, and its error cleared, only if the program links the CUDA runtime as a shared library.
 #[unsafe(no_mangle)]
 pub extern "C" fn haloex_device_check() -> haloex_status {
@@ -132,7 +132,7 @@ pub extern "C" fn haloex_device_check() -> haloex_status {
 }
 
 /// Sets `grid` to the fewest blocks along each axis that give every one of `cells` a thread. Fails for
-/// a block that no card can launch. Needs no GPU.
+/// a block that no GPU can launch. Needs no GPU.
 ///
 /// # Safety
 /// The caller owns the arrays, of 3 values each.

@@ -8,9 +8,10 @@ use super::handle::{self, Handle};
 use super::plan::{create_collectively, haloex_plan_options};
 use super::round::{Components, write_ready};
 use super::{args, guard, haloex_status};
-use crate::Result;
-use crate::device::{Event, Stream};
-use crate::gather::{Direction, Gather, check_point_count, make_unique};
+use crate::core::Result;
+use crate::front::gather_scatter::{Direction, Gather, make_unique};
+use crate::pattern::gather::groups::check_point_count;
+use crate::sys::gpu::{Event, Stream};
 
 /// Points with positive ids are folded, and all points get the result.
 pub const HALOEX_FORWARD: i32 = 0;
@@ -86,7 +87,7 @@ pub unsafe extern "C" fn haloex_gather_make_unique(
 
 /// What a call does with `u`.
 #[derive(Clone, Copy)]
-enum Call {
+enum GatherCall {
     Begin { op: i32, direction: i32, event: *mut c_void },
     End,
     Exchange { op: i32, direction: i32 },
@@ -100,7 +101,7 @@ unsafe fn run(
     u: *const haloex_array,
     count: i32,
     components: Components,
-    call: Call,
+    call: GatherCall,
     stream: *mut c_void,
 ) -> haloex_status {
     guard(|| {
@@ -108,17 +109,16 @@ unsafe fn run(
         handle::with(gather, |gather| unsafe {
             let u = components.field(gather.options().element, gather.length(), u, count);
             let stream = Stream::from_raw(stream);
-            let outcome = u.and_then(|mut u| match call {
-                Call::Begin { op, direction, event } => {
+            u.and_then(|mut u| match call {
+                GatherCall::Begin { op, direction, event } => {
                     let after = (!event.is_null()).then(|| Event::from_raw(event));
                     gather.begin(&u, op.try_into()?, direction.try_into()?, stream, after)
                 }
-                Call::End => gather.end(&mut u, stream),
-                Call::Exchange { op, direction } => {
+                GatherCall::End => gather.end(&mut u, stream),
+                GatherCall::Exchange { op, direction } => {
                     gather.exchange(&mut u, op.try_into()?, direction.try_into()?, stream)
                 }
-            });
-            outcome.inspect_err(|_| gather.refused |= !matches!(call, Call::End))
+            })
         })
     })
 }
@@ -142,7 +142,14 @@ pub unsafe extern "C" fn haloex_gather_begin(
 ) -> haloex_status {
     // SAFETY: the caller's promise.
     unsafe {
-        run(gather, u, components, Components::Strided(stride), Call::Begin { op, direction, event }, stream)
+        run(
+            gather,
+            u,
+            components,
+            Components::Strided(stride),
+            GatherCall::Begin { op, direction, event },
+            stream,
+        )
     }
 }
 
@@ -159,7 +166,7 @@ pub unsafe extern "C" fn haloex_gather_end(
     stream: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(gather, u, components, Components::Strided(stride), Call::End, stream) }
+    unsafe { run(gather, u, components, Components::Strided(stride), GatherCall::End, stream) }
 }
 
 /// A whole round: `haloex_gather_begin`, then `haloex_gather_end`.
@@ -178,7 +185,14 @@ pub unsafe extern "C" fn haloex_gather_exchange(
 ) -> haloex_status {
     // SAFETY: the caller's promise.
     unsafe {
-        run(gather, u, components, Components::Strided(stride), Call::Exchange { op, direction }, stream)
+        run(
+            gather,
+            u,
+            components,
+            Components::Strided(stride),
+            GatherCall::Exchange { op, direction },
+            stream,
+        )
     }
 }
 
@@ -197,7 +211,9 @@ pub unsafe extern "C" fn haloex_gather_begin_separate(
     event: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(gather, u, components, Components::Separate, Call::Begin { op, direction, event }, stream) }
+    unsafe {
+        run(gather, u, components, Components::Separate, GatherCall::Begin { op, direction, event }, stream)
+    }
 }
 
 /// `haloex_gather_end` for one array per component.
@@ -212,7 +228,7 @@ pub unsafe extern "C" fn haloex_gather_end_separate(
     stream: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(gather, u, components, Components::Separate, Call::End, stream) }
+    unsafe { run(gather, u, components, Components::Separate, GatherCall::End, stream) }
 }
 
 /// `haloex_gather_exchange` for one array per component.
@@ -229,7 +245,9 @@ pub unsafe extern "C" fn haloex_gather_exchange_separate(
     stream: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(gather, u, components, Components::Separate, Call::Exchange { op, direction }, stream) }
+    unsafe {
+        run(gather, u, components, Components::Separate, GatherCall::Exchange { op, direction }, stream)
+    }
 }
 
 /// As `haloex_plan_progress`.

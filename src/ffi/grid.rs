@@ -3,8 +3,8 @@
 use super::context::haloex_context;
 use super::plan::{create_collectively, haloex_plan, haloex_plan_options};
 use super::{args, guard, haloex_status};
-use crate::Result;
-use crate::grid::{Axis, Grid, RankOrder, check_axis_count};
+use crate::core::Result;
+use crate::front::grid::{Axis, Grid, RankOrder, check_axis_count};
 
 /// Ranks are numbered as MPI_Cart_create numbers them for the same list of axes.
 pub const HALOEX_LAST_AXIS_FASTEST: i32 = 1;

@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 
 use super::args;
-use crate::error::{ensure, failure};
-use crate::{Error, Result};
+use crate::core::error::{ensure, failure};
+use crate::core::{Error, Result};
 
 /// An opaque C type, and the object that its pointers stand for.
 pub(super) trait Handle {
@@ -111,7 +111,7 @@ fn refusal(id: u64, state: u64, noun: &str) -> Error {
 /// Gives `object` a handle, which owns it until [`free`].
 pub(super) fn new<H: Handle>(object: H::Object) -> Result<*mut H> {
     let id = {
-        let (released, used) = &mut *crate::lock::lock(&VACANT);
+        let (released, used) = &mut *crate::core::lock(&VACANT);
         if released.is_empty() {
             ensure!(
                 *used < CHUNKS * CHUNK_SLOTS,
@@ -174,7 +174,7 @@ pub(super) unsafe fn free<H: Handle>(handle: *mut *mut H) -> Result<()> {
     }
     let claim = Claim::new(id, id | BROKEN, H::NOUN).or_else(|_| Claim::new(id, id, H::NOUN));
     let mut claim = claim.inspect_err(|error| {
-        if error.status() == crate::Status::InvalidArgument {
+        if error.status() == crate::core::Status::InvalidArgument {
             *handle = null_mut();
         }
     })?;
@@ -184,7 +184,7 @@ pub(super) unsafe fn free<H: Handle>(handle: *mut *mut H) -> Result<()> {
     drop(claim);
     *handle = null_mut();
     // A slot whose generations are used up is retired.
-    crate::lock::lock(&VACANT).0.extend(id.checked_add(1 << 32));
+    crate::core::lock(&VACANT).0.extend(id.checked_add(1 << 32));
     drop(object);
     Ok(())
 }
@@ -192,7 +192,7 @@ pub(super) unsafe fn free<H: Handle>(handle: *mut *mut H) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Status;
+    use crate::core::Status;
 
     struct Number;
     struct Word;

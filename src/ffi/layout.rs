@@ -2,7 +2,7 @@
 
 use super::plan::haloex_plan;
 use super::{args, guard, haloex_status, handle};
-use crate::error::bail;
+use crate::core::error::bail;
 
 /// A plan's totals, in entries of one component.
 #[repr(C)]
@@ -16,7 +16,7 @@ pub struct haloex_layout {
     pub send_total: i64,
     /// The entries received from all peers.
     pub recv_total: i64,
-    /// The distance between slabs: the largest `recv_total` of any rank.
+    /// The distance between receive buffers: the largest `recv_total` of any rank.
     pub slab_stride: i64,
     /// The element type.
     pub element: i32,

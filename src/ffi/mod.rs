@@ -30,12 +30,10 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use constants::HALOEX_OK;
+use status::haloex_status;
 
-use crate::error::failure;
-use crate::{Error, Result};
-
-/// `HALOEX_OK`, or one of the `HALOEX_ERROR_*` codes.
-pub type haloex_status = i32;
+use crate::core::error::failure;
+use crate::core::{Error, Result};
 
 /// Runs the body of an export: no panic passes it, and a failure becomes a code and a message.
 #[inline]
@@ -52,7 +50,7 @@ fn guard(body: impl FnOnce() -> Result<()>) -> haloex_status {
 fn panic_error(panic: &(dyn Any + Send)) -> Error {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     let cause = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-    failure!(Internal, "a fault in haloex {} ({cause}); please report it", crate::VERSION)
+    failure!(Internal, "a fault in haloex {} ({cause}); please report it", crate::core::VERSION)
 }
 
 #[cfg(test)]

@@ -8,8 +8,10 @@ use super::constants::{HALOEX_F64, HALOEX_MEMORY_HOST};
 use super::context::haloex_context;
 use super::handle::{self, Handle};
 use super::{guard, haloex_status};
-use crate::error::ensure;
-use crate::{Context, Lists, Peer, Plan, PlanOptions, Result};
+use crate::core::Result;
+use crate::core::error::ensure;
+use crate::front::{Context, Plan};
+use crate::pattern::{Lists, Peer, PlanOptions};
 
 /// Says, for each peer, which entries of an array go to it and which entries its values land in.
 pub struct haloex_plan;
@@ -100,7 +102,7 @@ unsafe fn lists<'a>(name: &str, lists: *const haloex_lists) -> Result<Lists<'a>>
                 )?,
             })
         };
-        let converted: Lists = convert().map_err(|error: crate::Error| error.within(name))?;
+        let converted: Lists = convert().map_err(|error: crate::core::Error| error.within(name))?;
         // Indices left over mean that the counts do not describe them.
         let total = converted.counts.iter().map(|&count| i128::from(count)).sum::<i128>();
         ensure!(

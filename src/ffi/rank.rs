@@ -7,10 +7,11 @@ use super::args::{self, Options};
 use super::device::write_text;
 use super::handle::{self, Handle};
 use super::{guard, haloex_status};
-use crate::rank::{self, Rank, RankOptions};
-use crate::{Result, mpi};
+use crate::core::Result;
+use crate::front::rank::{self, Rank, RankOptions};
+use crate::sys::mpi;
 
-/// This process's place in the job: its rank, its node and its card.
+/// This process's place in the job: its rank, its node and its GPU.
 pub struct haloex_rank;
 
 impl Handle for haloex_rank {
@@ -28,7 +29,7 @@ pub struct haloex_rank_options {
     pub start_mpi: i32,
     /// Whether MPI_THREAD_MULTIPLE is needed. Default: 0.
     pub threads: i32,
-    /// Whether to take a card, as `haloex_rank_bind_device` does, but with its context made before
+    /// Whether to take a GPU, as `haloex_rank_bind_device` does, but with its context made before
     /// MPI starts. Default: 0.
     pub use_device: i32,
     /// The fewest digits of the rank in the prefix, from 1 to 32. Default: 5.
@@ -61,11 +62,11 @@ pub struct haloex_rank_info {
     pub node_rank_count: i32,
     /// The Fortran handle of the node's communicator, which the handler owns.
     pub node_comm: i32,
-    /// The card that this rank has taken, from 0; -1 for none.
+    /// The GPU that this rank has taken, from 0; -1 for none.
     pub device: i32,
     /// This rank's share of the node's memory, or of the job's cgroup limit if that is lower.
     pub host_memory_bytes: i64,
-    /// This rank's share of its card's memory; 0 without a card.
+    /// This rank's share of its GPU's memory; 0 without a GPU.
     pub device_memory_bytes: i64,
     /// What opens each line that this rank prints, such as `[mpi-00003]`.
     pub prefix: [c_char; 40],
@@ -108,8 +109,8 @@ pub unsafe extern "C" fn haloex_rank_create(
     guard(|| unsafe { handle::create(rank, make) })
 }
 
-/// Takes a card and makes it current on this thread, as `cudaSetDevice` does. The ranks of a node that
-/// see the same cards take them in turn. Collective over MPI_COMM_WORLD; fails on all ranks or none.
+/// Takes a GPU and makes it current on this thread, as `cudaSetDevice` does. The ranks of a node that
+/// see the same GPUs take them in turn. Collective over MPI_COMM_WORLD; fails on all ranks or none.
 #[unsafe(no_mangle)]
 pub extern "C" fn haloex_rank_bind_device(rank: *mut haloex_rank) -> haloex_status {
     guard(|| handle::with(rank, |rank| rank.bind_device().map(drop)))

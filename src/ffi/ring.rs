@@ -6,15 +6,14 @@ use std::ptr::{null, null_mut};
 use super::args::{self, Options};
 use super::array::haloex_array;
 use super::constants::{HALOEX_COMM_WORLD, HALOEX_F64, HALOEX_MEMORY_HOST, HALOEX_TRANSPORT_NONE};
-use super::context::communicator;
 use super::handle::{self, Handle};
 use super::{guard, haloex_status};
-use crate::device::Stream;
-use crate::error::ensure;
-use crate::limits::MAX_RING_FIELDS;
-use crate::mpi::{self, Comm};
-use crate::settings::Settings;
-use crate::{Element, Halo, Memory, Result, Ring, Span};
+use crate::core::error::ensure;
+use crate::core::limits::MAX_RING_FIELDS;
+use crate::core::{Element, Result, Span};
+use crate::front::ring::LazyRing;
+use crate::front::{Halo, Ring};
+use crate::sys::gpu::Stream;
 
 /// Exchanges contiguous halos with a previous and a next rank, with no collective set-up.
 pub struct haloex_ring;
@@ -68,87 +67,40 @@ unsafe impl Options for haloex_ring_options {
     };
 }
 
-/// A ring that needs MPI only once it has neighbours.
-pub(super) struct LazyRing {
-    comm: i32,
-    tag: i32,
+/// Converts the halos' descriptions, and gives them to `body`.
+///
+/// # Safety
+/// `halos` must be null, or `fields` of them must be readable there.
+#[inline]
+unsafe fn with_halos(
     element: Element,
-    memory: Memory,
-    transports: Option<String>,
-    ring: Option<Ring>,
-}
-
-impl LazyRing {
-    #[inline]
-    fn started(&mut self) -> Result<&mut Ring> {
-        match &mut self.ring {
-            Some(ring) => Ok(ring),
-            empty => {
-                let ring = Ring::new(communicator(self.comm)?, self.tag, self.element, self.memory)?;
-                Ok(empty.insert(ring.with_transports(self.transports.as_deref().unwrap_or("auto"))?))
-            }
-        }
+    halos: *const haloex_halo,
+    fields: i32,
+    body: impl FnOnce(&[Halo]) -> Result<()>,
+) -> Result<()> {
+    ensure!(fields >= 1, InvalidArgument, "fields is {fields}; pass at least one halo");
+    let fields = fields as usize;
+    ensure!(
+        fields <= MAX_RING_FIELDS,
+        Limit,
+        "fields is {fields}, past the limit of {MAX_RING_FIELDS}; split the exchange"
+    );
+    const NONE: Span = Span { data: null_mut(), size: None };
+    let mut converted = [const { Halo { recv_start: NONE, recv_end: NONE, send_start: NONE, send_end: NONE } };
+        MAX_RING_FIELDS];
+    // SAFETY: the caller lends `fields` halos for this call.
+    for (index, halo) in unsafe { args::slice("halos", halos, fields) }?.iter().enumerate() {
+        let span = |array: &haloex_array, name: &str| {
+            array.span(format_args!("{name} of field {}", index + 1), element)
+        };
+        converted[index] = Halo {
+            recv_start: span(&halo.recv_start, "recv_start")?,
+            recv_end: span(&halo.recv_end, "recv_end")?,
+            send_start: span(&halo.send_start, "send_start")?,
+            send_end: span(&halo.send_end, "send_end")?,
+        };
     }
-
-    /// Checks the halos' descriptions, and gives them to `body`.
-    ///
-    /// # Safety
-    /// `halos` must be null, or `fields` of them must be readable there.
-    #[inline]
-    unsafe fn with_halos(
-        &mut self,
-        halos: *const haloex_halo,
-        fields: i32,
-        body: impl FnOnce(&mut Self, &[Halo]) -> Result<()>,
-    ) -> Result<()> {
-        ensure!(fields >= 1, InvalidArgument, "fields is {fields}; pass at least one halo");
-        let fields = fields as usize;
-        ensure!(
-            fields <= MAX_RING_FIELDS,
-            Limit,
-            "fields is {fields}, past the limit of {MAX_RING_FIELDS}; split the exchange"
-        );
-        const NONE: Span = Span { data: null_mut(), size: None };
-        let mut converted = [const { Halo { recv_start: NONE, recv_end: NONE, send_start: NONE, send_end: NONE } };
-            MAX_RING_FIELDS];
-        // SAFETY: the caller's promise.
-        for (index, halo) in unsafe { args::slice("halos", halos, fields) }?.iter().enumerate() {
-            let span = |array: &haloex_array, name: &str| {
-                array.span(format_args!("{name} of field {}", index + 1), self.element)
-            };
-            converted[index] = Halo {
-                recv_start: span(&halo.recv_start, "recv_start")?,
-                recv_end: span(&halo.recv_end, "recv_end")?,
-                send_start: span(&halo.send_start, "send_start")?,
-                send_end: span(&halo.send_end, "send_end")?,
-            };
-        }
-        body(self, &converted[..fields])
-    }
-
-    /// # Safety
-    /// As for [`crate::copy`].
-    unsafe fn wrap(&self, halos: &[Halo], count: usize, stream: Stream) -> Result<()> {
-        // Nothing is written unless every array is good.
-        for (index, halo) in halos.iter().enumerate() {
-            let Halo { recv_start, recv_end, send_start, send_end } = halo;
-            for (span, name) in [
-                (recv_start, "recv_start"),
-                (recv_end, "recv_end"),
-                (send_start, "send_start"),
-                (send_end, "send_end"),
-            ] {
-                span.check(format_args!("{name} of field {}", index + 1), self.element, self.memory, count)?;
-            }
-        }
-        let mut copies = halos
-            .iter()
-            .flat_map(|halo| [(halo.recv_start, halo.send_end), (halo.recv_end, halo.send_start)]);
-        // SAFETY: the caller's promise.
-        copies.try_for_each(|(to, from)| unsafe {
-            crate::copy(self.element, self.memory, to, from, count, stream)
-        })
-    }
+    body(&converted[..fields])
 }
 
 /// Fills `options` with the defaults. Pass `sizeof *options` as `struct_size`.
@@ -183,17 +135,9 @@ pub unsafe extern "C" fn haloex_ring_create(
             let haloex_ring_options { element, memory, tag, reserved, transports, .. } =
                 args::options(options)?;
             ensure!(reserved == 0, Unsupported, "reserved is {reserved} in haloex_ring_options; leave it 0");
-            Comm::check_tag(tag)?;
-            let (element, memory, transports) =
-                (element.try_into()?, memory.try_into()?, args::text(transports));
-            let mut ring = LazyRing { comm, tag, element, memory, transports, ring: None };
-            if comm != HALOEX_COMM_WORLD || mpi::running() {
-                ring.started()?;
-            } else {
-                // A run without MPI never starts the ring, and must still hear of a bad setting.
-                Settings::from_env()?.transports.narrowed(ring.transports.as_deref().unwrap_or("auto"))?;
-            }
-            Ok(ring)
+            let (comm, transports) =
+                ((comm != HALOEX_COMM_WORLD).then_some(comm), args::text(transports).unwrap_or_default());
+            LazyRing::new(comm, tag, element.try_into()?, memory.try_into()?, transports)
         })
     })
 }
@@ -217,15 +161,15 @@ pub unsafe extern "C" fn haloex_ring_exchange(
     guard(|| {
         // SAFETY: the caller's promise.
         handle::with(ring, |ring| unsafe {
-            let stream = Stream::from_raw(stream);
-            let outcome = ring.with_halos(halos, fields, |ring, halos| {
-                ring.started()?.exchange(halos, args::count("count", count)?, prev, next, stream)
-            });
-            if let (Err(_), Some(ring)) = (&outcome, &mut ring.ring) {
-                // A ring that has itself refused a call releases its waiting neighbours when it is freed.
-                _ = ring.exchange(&[], 0, prev, next, stream);
-            }
-            outcome
+            with_halos(ring.element, halos, fields, |halos| {
+                ring.started()?.exchange(
+                    halos,
+                    args::count("count", count)?,
+                    prev,
+                    next,
+                    Stream::from_raw(stream),
+                )
+            })
         })
     })
 }
@@ -246,7 +190,7 @@ pub unsafe extern "C" fn haloex_ring_wrap(
         // SAFETY: the caller's promise.
         handle::with(ring, |ring| unsafe {
             let (count, stream) = (args::count("count", count)?, Stream::from_raw(stream));
-            ring.with_halos(halos, fields, |ring, halos| ring.wrap(halos, count, stream))
+            with_halos(ring.element, halos, fields, |halos| ring.wrap(halos, count, stream))
         })
     })
 }

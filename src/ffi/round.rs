@@ -6,10 +6,12 @@ use std::ptr::null_mut;
 use super::array::haloex_array;
 use super::plan::haloex_plan;
 use super::{args, guard, haloex_status, handle};
-use crate::device::{Event, Stream};
-use crate::error::ensure;
-use crate::limits::MAX_ARRAYS;
-use crate::{Element, Field, Plan, Result};
+use crate::core::error::ensure;
+use crate::core::field::check_array_count;
+use crate::core::limits::MAX_ARRAYS;
+use crate::core::{Element, Field, Result};
+use crate::front::Plan;
+use crate::sys::gpu::{Event, Stream};
 
 /// The `u` of a call: one array and the stride of its components, or one array for each.
 #[derive(Clone, Copy)]
@@ -44,7 +46,7 @@ impl Components {
 
 /// What a call does with `u`: `Begin` has its event, and the others their operation.
 #[derive(Clone, Copy)]
-enum Step {
+enum PlanCall {
     Begin(*mut c_void),
     End(i32),
     Exchange(i32),
@@ -78,11 +80,7 @@ unsafe fn strided<'a>(
 /// # Safety
 /// As for the exports.
 unsafe fn separate<'a>(element: Element, u: *const haloex_array, components: usize) -> Result<Field<'a>> {
-    ensure!(
-        components <= MAX_ARRAYS,
-        Limit,
-        "u is {components} separate arrays, past the limit of {MAX_ARRAYS}; pass one strided array instead"
-    );
+    check_array_count(components)?;
     let (mut starts, mut shortest) = ([null_mut(); MAX_ARRAYS], None);
     // SAFETY: the caller's promise.
     for (index, array) in unsafe { args::slice("u", u, components) }?.iter().enumerate() {
@@ -102,7 +100,7 @@ unsafe fn run(
     u: *const haloex_array,
     count: i32,
     components: Components,
-    step: Step,
+    call: PlanCall,
     stream: *mut c_void,
 ) -> haloex_status {
     guard(|| {
@@ -110,18 +108,13 @@ unsafe fn run(
         handle::with(plan, |plan| unsafe {
             let u = components.field(plan.options().element, plan.length(), u, count);
             let stream = Stream::from_raw(stream);
-            let outcome = u.and_then(|mut u| match step {
-                Step::Begin(event) => {
+            u.and_then(|mut u| match call {
+                PlanCall::Begin(event) => {
                     plan.begin(&u, stream, (!event.is_null()).then(|| Event::from_raw(event)))
                 }
-                Step::End(op) => plan.end(&mut u, op.try_into()?, stream),
-                Step::Exchange(op) => plan.exchange(&mut u, op.try_into()?, stream),
-            });
-            if outcome.is_err() && !matches!(step, Step::End(_)) {
-                // The peers may have begun this round, and freeing the plan must release them.
-                plan.note_refusal();
-            }
-            outcome
+                PlanCall::End(op) => plan.end(&mut u, op.try_into()?, stream),
+                PlanCall::Exchange(op) => plan.exchange(&mut u, op.try_into()?, stream),
+            })
         })
     })
 }
@@ -145,7 +138,7 @@ pub unsafe extern "C" fn haloex_plan_begin(
     event: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(plan, u, components, Components::Strided(stride), Step::Begin(event), stream) }
+    unsafe { run(plan, u, components, Components::Strided(stride), PlanCall::Begin(event), stream) }
 }
 
 /// Ends the round: folds the received values into `u` with `op`. `u` may be another array than
@@ -164,7 +157,7 @@ pub unsafe extern "C" fn haloex_plan_end(
     stream: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(plan, u, components, Components::Strided(stride), Step::End(op), stream) }
+    unsafe { run(plan, u, components, Components::Strided(stride), PlanCall::End(op), stream) }
 }
 
 /// A whole round: `haloex_plan_begin`, then `haloex_plan_end`.
@@ -181,7 +174,7 @@ pub unsafe extern "C" fn haloex_plan_exchange(
     stream: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(plan, u, components, Components::Strided(stride), Step::Exchange(op), stream) }
+    unsafe { run(plan, u, components, Components::Strided(stride), PlanCall::Exchange(op), stream) }
 }
 
 /// `haloex_plan_begin` for one array per component: `u[0]` to `u[components - 1]`.
@@ -197,7 +190,7 @@ pub unsafe extern "C" fn haloex_plan_begin_separate(
     event: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(plan, u, components, Components::Separate, Step::Begin(event), stream) }
+    unsafe { run(plan, u, components, Components::Separate, PlanCall::Begin(event), stream) }
 }
 
 /// `haloex_plan_end` for one array per component.
@@ -213,7 +206,7 @@ pub unsafe extern "C" fn haloex_plan_end_separate(
     stream: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(plan, u, components, Components::Separate, Step::End(op), stream) }
+    unsafe { run(plan, u, components, Components::Separate, PlanCall::End(op), stream) }
 }
 
 /// `haloex_plan_exchange` for one array per component.
@@ -229,7 +222,7 @@ pub unsafe extern "C" fn haloex_plan_exchange_separate(
     stream: *mut c_void,
 ) -> haloex_status {
     // SAFETY: the caller's promise.
-    unsafe { run(plan, u, components, Components::Separate, Step::Exchange(op), stream) }
+    unsafe { run(plan, u, components, Components::Separate, PlanCall::Exchange(op), stream) }
 }
 
 /// Optional, between begin and end: moves the round's MPI messages along. Sets `*ready` to 1 if the

@@ -5,8 +5,10 @@ use std::ffi::{CStr, c_char};
 use std::io::Write;
 
 use super::constants::*;
-use super::haloex_status;
-use crate::Error;
+use crate::core::Error;
+
+/// `HALOEX_OK`, or one of the `HALOEX_ERROR_*` codes.
+pub type haloex_status = i32;
 
 const MESSAGE_BYTES: usize = 4096;
 
@@ -18,6 +20,8 @@ thread_local! {
 /// Keeps the message for `haloex_last_error`, and returns the code.
 #[cold]
 pub(super) fn record(error: &Error) -> haloex_status {
+    // The message names this rank, which MPI may not have been asked for yet.
+    crate::sys::mpi::world_rank();
     let (text, mut bytes) = (error.to_string(), [0; MESSAGE_BYTES]);
     let length = (0..MESSAGE_BYTES).rfind(|&length| text.is_char_boundary(length)).unwrap_or(0);
     bytes[..length].copy_from_slice(&text.as_bytes()[..length]);
@@ -79,7 +83,7 @@ pub extern "C" fn haloex_abort_on_error(status: haloex_status) {
     unsafe { libc::fflush(std::ptr::null_mut()) };
     // One write, so that the ranks' lines do not mix. There is nowhere to report its failure.
     let _ = std::io::stderr().write_all(line.as_bytes());
-    crate::mpi::abort(status)
+    crate::sys::mpi::abort(status)
 }
 
 #[cfg(test)]
@@ -88,7 +92,7 @@ mod tests {
 
     #[test]
     fn transports_have_the_same_names_as_in_settings() {
-        for &transport in crate::Transport::ALL {
+        for &transport in crate::core::Transport::ALL {
             // SAFETY: the text lasts for ever.
             let name = unsafe { CStr::from_ptr(haloex_transport_name(transport as i32)) };
             assert_eq!(name.to_str(), Ok(transport.name()));

@@ -18,7 +18,7 @@ haloex_add_mpi_test(NAME right_values_on_the_card COMMAND engine_tests device va
 haloex_add_mpi_test(NAME right_values_on_the_card COMMAND engine_tests device values streams settings stress wrap RANKS 2
   ENV ${yield} HALOEX_SIMULATED_MPS=1 LABELS device)
 haloex_add_mpi_test(NAME clear_failures_on_the_card COMMAND engine_tests device disagreement limits lifetime hangs
-  RANKS 2 4 ENV ${yield} HALOEX_SIMULATED_MULTIPROCESSORS=4 LABELS device)
+  RANKS 2 4 ENV ${yield} LABELS device)
 
 if(HALOEX_NVSHMEM)
   set(plug_in "HALOEX_NVSHMEM_PLUGIN=${HALOEX_LIBRARY_DIR}/libhaloex_nvshmem.so")

@@ -27,7 +27,7 @@ haloex_add_simulated_driver(haloex_mutated_cuda driver haloex_mutated_kernels)
 if(TARGET engine_tests)
   function(add_mutant_test name mutant seconds)
     haloex_add_mpi_test(NAME ${name} COMMAND engine_tests device long_messages_of_every_form_are_exact stress RANKS 2
-      ENV HALOEX_MUTANT=${mutant} HALOEX_TIMEOUT=${seconds} HALOEX_SIMULATED_MPS=1 OMPI_MCA_mpi_yield_when_idle=1
+      ENV HALOEX_TEST_MUTANT=${mutant} HALOEX_TIMEOUT=${seconds} HALOEX_SIMULATED_MPS=1 OMPI_MCA_mpi_yield_when_idle=1
       "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:haloex_mutated_cuda>:$ENV{LD_LIBRARY_PATH}" LABELS simulated ${ARGN})
   endfunction()
   # A wrong value, a sequence flag of the wrong round, or a deadlock.

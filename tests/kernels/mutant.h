@@ -3,5 +3,5 @@
 #include <cstdlib>
 #include <string>
 
-inline const std::string chosen_mutant = getenv("HALOEX_MUTANT") ? getenv("HALOEX_MUTANT") : "";
+inline const std::string chosen_mutant = getenv("HALOEX_TEST_MUTANT") ? getenv("HALOEX_TEST_MUTANT") : "";
 #define MUTANT(name) (chosen_mutant == #name)

@@ -1,4 +1,4 @@
-# Copies the kernels from SOURCE to COPY, with faults that HALOEX_MUTANT switches on by name. A text that is no
+# Copies the kernels from SOURCE to COPY, with faults that HALOEX_TEST_MUTANT switches on by name. A text that is no
 # longer found stops the build, so that a changed kernel cannot leave a mutant that changes nothing.
 file(REMOVE_RECURSE "${COPY}")
 file(COPY "${SOURCE}/" DESTINATION "${COPY}")

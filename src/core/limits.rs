@@ -1,0 +1,22 @@
+//! Stated limits. Input past one is refused with [`Status::Limit`](crate::core::Status::Limit).
+
+/// Entries in one component of an array. Positions are 32 bits wide, and the last value is a marker.
+pub const MAX_LENGTH: usize = u32::MAX as usize;
+
+/// Entries that a rank sends, or receives, for each component of a round.
+pub const MAX_ENTRIES: usize = u32::MAX as usize - 1;
+
+/// Peers of one plan.
+pub const MAX_PEERS: usize = 65_536;
+
+/// Components of one round.
+pub const MAX_COMPONENTS: usize = 1024;
+
+/// Components of one round that are given as separate arrays; their addresses are kernel arguments.
+pub const MAX_ARRAYS: usize = 16;
+
+/// Fields of one ring exchange.
+pub const MAX_RING_FIELDS: usize = 8;
+
+/// Live plans of one context.
+pub const MAX_PLANS: usize = 16_000;

@@ -1,0 +1,22 @@
+//! The types that all layers share. Nothing here calls MPI or a GPU driver.
+
+mod address;
+pub(crate) mod element;
+pub(crate) mod error;
+pub(crate) mod field;
+pub mod limits;
+mod lock;
+pub(crate) mod process;
+pub(crate) mod settings;
+mod transport;
+
+pub(crate) use address::{Address, DeviceAddress, HostAddress};
+pub use element::{Element, Memory, Op, Value};
+pub use error::{Error, Result, Status};
+pub use field::{Field, Span};
+pub(crate) use lock::lock;
+pub use process::VERSION;
+pub use settings::SETTINGS;
+pub(crate) use settings::{Settings, Timeouts};
+pub use transport::Transport;
+pub(crate) use transport::Transports;

@@ -1,0 +1,122 @@
+//! Collective set-up: peers compare what they exchange, and each pair picks its transport.
+//!
+//! Every stage that can fail on one rank ends in an agreement, so all ranks fail or none does.
+
+use serde::{Deserialize, Serialize};
+
+use super::single_copy;
+use super::spec::Spec;
+use crate::core::error::ensure;
+use crate::core::{Result, Transport, Transports};
+use crate::engine::checker::Checker;
+use crate::engine::round::Round;
+use crate::pattern::{Layout, PeerLayout, Runs};
+use crate::setup::{self, Connected, Handshake, Want};
+use crate::sys::gpu::Sharers;
+
+/// What a rank tells each peer, besides its capabilities.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Hello {
+    send_count: usize,
+    recv_count: usize,
+    recv_offset: usize,
+    max_components: usize,
+    /// The length and number of the runs that make up both messages, if this rank could copy them once.
+    runs: Option<(usize, usize)>,
+}
+
+/// All that the ranks have agreed on. The vectors follow the pattern's peers.
+pub(super) struct Connection {
+    pub(super) links: Vec<Connected>,
+    /// The runs of each peer that could copy them once too.
+    pub(super) runs: Vec<Option<Runs>>,
+    pub(super) sharers: Sharers,
+    pub(super) layout: Layout,
+    pub(super) checker: Option<Checker>,
+}
+
+/// Connects to all peers over the best of the `allowed` transports. Collective.
+pub(super) fn connect(spec: &Spec, allowed: Transports, round: &Round) -> Result<Connection> {
+    let (group, options) = (spec.group(), &spec.options);
+    let (bootstrap, mut layout, mut runs) = (group.bootstrap(), lay_out(spec), single_copy::candidates(spec));
+    let mut handshake = Handshake::new(bootstrap, &group.settings, options.element, round.gpu, allowed)?;
+    let outline = |runs: &Option<Runs>| runs.as_ref().map(|runs| (runs.length, runs.send.len()));
+    let hello = |(&PeerLayout { rank, send_count, recv_count, recv_offset, .. }, runs)| {
+        (
+            rank,
+            Hello {
+                send_count,
+                recv_count,
+                recv_offset,
+                max_components: options.max_components,
+                runs: outline(runs),
+            },
+        )
+    };
+    let hellos = handshake.greet(layout.peers.iter().zip(&runs).map(hello), compare)?;
+    layout.slab_stride = bootstrap.max(&[layout.recv_total as i64])?[0] as usize;
+
+    let want = |peer: &PeerLayout| Want {
+        rank: peer.rank,
+        theirs: hellos[&peer.rank].0.clone(),
+        capacities: Some([peer.send_count, peer.recv_count].map(|count| options.capacity(count))),
+    };
+    let wants: Vec<Want> = layout.peers.iter().map(want).collect();
+    let links = setup::connect(&handshake, &wants)?;
+    for ((peer, link), runs) in layout.peers.iter_mut().zip(&links).zip(&mut runs) {
+        let theirs = &hellos[&peer.rank].1;
+        (peer.transport, peer.remote_offset) = (link.transport, theirs.recv_offset);
+        if outline(runs) != theirs.runs {
+            *runs = None;
+        }
+    }
+    let witnesses = wants.iter().filter(|want| want.rank != group.comm.rank() && want.theirs.checks);
+    let checker =
+        group.settings.check.then(|| Checker::new(round, witnesses.map(|want| handshake.route(want))));
+    Ok(Connection { links, runs, sharers: handshake.sharers, layout, checker })
+}
+
+/// The part of the layout that needs no peer's word.
+fn lay_out(spec: &Spec) -> Layout {
+    let mut layout = Layout::default();
+    for peer in &spec.pattern.peers {
+        let (send_count, recv_count) = (peer.send.count(), peer.recv.count());
+        layout.peers.push(PeerLayout {
+            rank: peer.rank,
+            transport: Transport::Local,
+            send_count,
+            recv_count,
+            send_offset: layout.send_total,
+            recv_offset: layout.recv_total,
+            remote_offset: 0,
+        });
+        layout.send_total += send_count;
+        layout.recv_total += recv_count;
+    }
+    layout
+}
+
+fn compare(rank: i32, own: Option<&Hello>, theirs: Option<&Hello>) -> Result<()> {
+    let counts = |hello: Option<&Hello>| hello.map_or((0, 0), |hello| (hello.send_count, hello.recv_count));
+    let ((sends, expects), (peer_sends, peer_expects)) = (counts(own), counts(theirs));
+    const REMEDY: &str = "make each send count equal to the peer's receive count";
+    ensure!(
+        sends == peer_expects,
+        Mismatch,
+        "this rank sends {sends} entries to rank {rank}, which expects {peer_expects}; {REMEDY}"
+    );
+    ensure!(
+        expects == peer_sends,
+        Mismatch,
+        "this rank expects {expects} entries from rank {rank}, which sends {peer_sends}; {REMEDY}"
+    );
+    let Some((own, theirs)) = own.zip(theirs) else { return Ok(()) };
+    ensure!(
+        own.max_components == theirs.max_components,
+        Mismatch,
+        "max_components is {} here but {} on rank {rank}; pass the same on both ranks",
+        own.max_components,
+        theirs.max_components
+    );
+    Ok(())
+}

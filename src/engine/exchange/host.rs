@@ -1,0 +1,157 @@
+//! Rounds on host memory.
+
+use super::single_copy::SingleCopy;
+use super::spec::Spec;
+use crate::core::element::with_value;
+use crate::core::error::filled;
+use crate::core::{Field, HostAddress, Op, Result, Transport, Value};
+use crate::engine::links::HostLinks;
+use crate::engine::round::Round;
+use crate::link::protocol::{Message, Shape};
+use crate::pattern::{Pattern, Runs};
+use crate::setup::Connected;
+
+pub(super) struct HostRounds {
+    /// There is one for each peer of the pattern.
+    pub(super) links: HostLinks,
+    /// The peers in the order that they are sent to.
+    order: Vec<usize>,
+    copies: Vec<SingleCopy<HostAddress>>,
+    /// This has room for the held entries, of any type.
+    aside: Vec<u64>,
+}
+
+impl HostRounds {
+    pub(super) fn new(spec: &Spec, connected: Vec<Connected>, runs: Vec<Option<Runs>>) -> Result<Self> {
+        let mut links = HostLinks::default();
+        links.add(connected);
+        // The slowest links go first, and each rank starts after itself, so that no peer is everyone's last.
+        let mut order: Vec<usize> = (0..links.all.len()).collect();
+        order.sort_by_key(|&place| {
+            let transport = links.all[place].transport;
+            (transport != Transport::Mpi, transport == Transport::Local, place < spec.pattern.lower)
+        });
+        let copy = |(place, runs): (usize, Option<Runs>)| {
+            Some(SingleCopy::new(spec, place, runs?, links[place].pairing()?))
+        };
+        let copies = runs.into_iter().enumerate().filter_map(copy).collect();
+        Ok(Self { links, order, copies, aside: filled(spec.pattern.held_count(), 0)? })
+    }
+
+    /// Whether the peer at `place` copies the present round's messages once, or has been offered to.
+    #[inline]
+    fn is_copied_once(&self, place: usize) -> bool {
+        self.copies.iter().any(|copy| copy.taken && copy.side.link == place)
+    }
+
+    #[inline]
+    fn pack_and_post<T: Value>(&mut self, pattern: &Pattern, place: usize, u: &Field) -> Result<()> {
+        let (peer, link, components) = (&pattern.peers[place], &mut self.links[place], u.components());
+        let (count, entry_bytes) = (peer.send.count(), components * size_of::<T>());
+        let shape = Shape::of_round(components, T::ELEMENT);
+        let outbox = link.open(Message {
+            shape,
+            send_bytes: count * entry_bytes,
+            recv_bytes: peer.recv.count() * entry_bytes,
+        });
+        for component in 0..components {
+            // SAFETY: the field was checked to hold `reach` entries, and the link lends room for all components.
+            let (from, to) = unsafe {
+                (
+                    u.component::<HostAddress>(component).values::<T>(pattern.reach),
+                    (outbox + component * count * size_of::<T>()).values(count),
+                )
+            };
+            if link.streams() {
+                // SAFETY: the link finishes the non-temporal stores when it posts.
+                unsafe { peer.send.stream(from, to) };
+            } else {
+                peer.send.pack(from, to);
+            }
+        }
+        link.post()
+    }
+
+    /// Sends the messages. `op` is that of a whole round, which the caller ends before it returns.
+    #[inline]
+    pub(super) fn begin(
+        &mut self,
+        pattern: &Pattern,
+        u: &Field,
+        op: Option<Op>,
+        round: &Round,
+    ) -> Result<()> {
+        for copy in &mut self.copies {
+            let link = &self.links[copy.side.link];
+            copy.offer(u, op, round, |bytes| link.buffered_parts(1, bytes) == 0);
+        }
+        self.links.pending.clear();
+        for turn in 0..self.order.len() {
+            let place = self.order[turn];
+            if !self.is_copied_once(place) {
+                with_value!(u.element(), T => self.pack_and_post::<T>(pattern, place, u))?;
+                self.links.pending.push(place);
+            }
+        }
+        if self.links.pending.len() < self.order.len() { self.lend(pattern, u) } else { Ok(()) }
+    }
+
+    /// Sends to the peers that were offered a single copy.
+    #[cold]
+    fn lend(&mut self, pattern: &Pattern, u: &Field) -> Result<()> {
+        let offered: Vec<usize> = (0..self.copies.len()).filter(|index| self.copies[*index].taken).collect();
+        SingleCopy::close_all(&mut self.copies)?;
+        for index in offered {
+            let SingleCopy { side, bytes, taken, .. } = &self.copies[index];
+            let place = side.link;
+            if *taken {
+                log::debug!(
+                    "a message is copied straight from the arrays of rank {}",
+                    self.links.all[place].rank
+                );
+                self.links[place].open(Message { shape: side.shape, ..Message::default() });
+                // SAFETY: the parts lie within the field, which the caller of a whole round lends until it has ended.
+                unsafe { self.links[place].lend(&side.send, *bytes) }?;
+            } else {
+                with_value!(u.element(), T => self.pack_and_post::<T>(pattern, place, u))?;
+            }
+            self.links.pending.push(place);
+        }
+        Ok(())
+    }
+
+    /// Nothing is written until all messages are here, so a round that fails before then leaves `u` as it was.
+    #[inline]
+    pub(super) fn end(&mut self, pattern: &Pattern, u: &Field, op: Op, round: &Round) -> Result<()> {
+        self.links.wait(round, |link| link.poll())?;
+        for SingleCopy { side, bytes, .. } in self.copies.iter().filter(|copy| copy.taken) {
+            // SAFETY: the parts lie within the field, and no other message reads or writes those that receive.
+            unsafe { self.links[side.link].fetch(&side.recv, &side.send, *bytes) }?;
+            self.links.pending.push(side.link);
+        }
+        // A fold may write entries that a peer is still copying.
+        self.links.wait(round, |link| link.poll())?;
+        with_value!(u.element(), T => self.fold::<T>(pattern, u, op));
+        Ok(())
+    }
+
+    #[inline]
+    fn fold<T: Value>(&mut self, pattern: &Pattern, u: &Field, op: Op) {
+        // SAFETY: no type is wider than the words of `aside`.
+        let aside = unsafe { HostAddress::of(self.aside.as_mut_ptr()).values::<T>(self.aside.len()) };
+        for component in 0..u.components() {
+            let message = |place: usize| -> &[T] {
+                let count = if self.is_copied_once(place) { 0 } else { pattern.peers[place].recv.count() };
+                // SAFETY: the peer's message has come with this many components, and stays until the next round.
+                unsafe { (self.links[place].inbox() + component * count * size_of::<T>()).values(count) }
+            };
+            // SAFETY: the field was checked to hold `reach` entries, and the front has borrowed it mutably.
+            pattern.fold(
+                unsafe { u.component::<HostAddress>(component).values(pattern.reach) },
+                op,
+                aside,
+                message,
+            );
+        }
+    }
+}

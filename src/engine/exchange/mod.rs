@@ -1,0 +1,13 @@
+//! Exchanges whose peers and entries are fixed at set-up. Plans and gather-scatters are made of them.
+
+mod connection;
+mod device;
+mod host;
+mod rounds;
+mod single_copy;
+mod spec;
+mod tables;
+mod tune;
+
+pub(crate) use rounds::Exchange;
+pub(crate) use spec::{Spec, next_name};

@@ -1,0 +1,225 @@
+//! The rounds of an exchange, on either kind of memory.
+
+use std::sync::Arc;
+
+use super::connection::{Connection, connect};
+use super::device::DeviceRounds;
+use super::host::HostRounds;
+use super::spec::Spec;
+use crate::core::error::bail;
+use crate::core::{DeviceAddress, Field, Op, Result, Transports};
+use crate::engine::arrays::{self, Admitted};
+use crate::engine::checker::Checker;
+use crate::engine::life::{Call, Engine, Work};
+use crate::engine::round::Round;
+use crate::engine::snapshot::Snapshot;
+use crate::pattern::Layout;
+use crate::sys::gpu::{Event, Stream};
+
+enum Rounds {
+    Host(HostRounds),
+    Device(Box<DeviceRounds>),
+}
+
+/// A pattern and its links. It has no life cycle of its own: an [`Engine`] has admitted each call.
+pub(crate) struct Exchange {
+    rounds: Rounds,
+    /// In the checking mode, this also holds the array as it was at `begin`.
+    checker: Option<(Checker, Snapshot)>,
+    pub(crate) layout: Layout,
+    pub(crate) spec: Arc<Spec>,
+}
+
+impl Exchange {
+    /// Collective; it fails on all ranks or on none.
+    pub(crate) fn new(mut spec: Spec, round: &Round) -> Result<Self> {
+        spec.sort_messages()?;
+        let allowed = spec.allowed;
+        Self::over(&Arc::new(spec), allowed, round)
+    }
+
+    /// The exchange over the best of the `allowed` transports. Collective.
+    pub(super) fn over(spec: &Arc<Spec>, allowed: Transports, round: &Round) -> Result<Self> {
+        let Connection { links, runs, sharers, layout, checker } = connect(spec, allowed, round)?;
+        let rounds = spec.group().bootstrap().agree(match round.gpu {
+            Some(gpu) => DeviceRounds::new(spec, gpu, links, runs, sharers, round)
+                .map(|rounds| Rounds::Device(rounds.into())),
+            None => HostRounds::new(spec, links, runs).map(Rounds::Host),
+        })?;
+        Ok(Self {
+            rounds,
+            checker: checker.map(|checker| (checker, Snapshot::default())),
+            layout,
+            spec: spec.clone(),
+        })
+    }
+
+    /// Names the links to the log and to the report.
+    pub(crate) fn announce(&self, round: &Round) {
+        match &self.rounds {
+            _ if self.layout.peers.is_empty() => log::info!("{}: no peers", round.name),
+            Rounds::Host(rounds) => rounds.links.announce(0, round),
+            Rounds::Device(rounds) => rounds.links.announce(0, round),
+        }
+    }
+
+    /// Refuses a stream that a round cannot use.
+    #[inline]
+    pub(crate) fn admit(&self, round: &Round) -> Result<()> {
+        if let Rounds::Device(rounds) = &self.rounds { rounds.admit(round) } else { Ok(()) }
+    }
+
+    /// The word on the GPU that is set once a round has failed.
+    pub(crate) fn failed(&self) -> DeviceAddress {
+        if let Rounds::Device(rounds) = &self.rounds {
+            rounds.tables.failed()
+        } else {
+            DeviceAddress::default()
+        }
+    }
+
+    #[inline]
+    fn count(&self, u: &Field, round: &Round) {
+        round.statistics.add_round(self.layout.send_total * u.components() * u.element().bytes());
+    }
+
+    #[inline]
+    pub(crate) fn begin(&mut self, u: &Field, round: &Round) -> Result<()> {
+        self.count(u, round);
+        let pattern = &self.spec.pattern;
+        match &mut self.rounds {
+            Rounds::Host(rounds) => rounds.begin(pattern, u, None, round),
+            Rounds::Device(rounds) => rounds.begin(pattern, u, None, round),
+        }?;
+        if let Some((_, before)) = &mut self.checker {
+            *before = Snapshot::of(u, pattern.reach, round)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn end(&mut self, u: &Field, op: Op, round: &Round) -> Result<()> {
+        if self.checker.is_some() {
+            self.check_round(u, op, round)?;
+        }
+        match &mut self.rounds {
+            Rounds::Host(rounds) => rounds.end(&self.spec.pattern, u, op, round),
+            Rounds::Device(rounds) => rounds.end(u, op, round),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn whole(&mut self, u: &Field, op: Op, round: &Round) -> Result<()> {
+        if self.checker.is_some() {
+            return self.begin(u, round).and_then(|()| self.end(u, op, round));
+        }
+        self.count(u, round);
+        let pattern = &self.spec.pattern;
+        match &mut self.rounds {
+            Rounds::Host(rounds) => {
+                rounds.begin(pattern, u, Some(op), round).and_then(|()| rounds.end(pattern, u, op, round))
+            }
+            Rounds::Device(rounds) => rounds.begin(pattern, u, Some(op), round),
+        }
+    }
+
+    /// Finds sent entries that have changed since `begin`, and peers that fold with another operation.
+    #[cold]
+    fn check_round(&mut self, u: &Field, op: Op, round: &Round) -> Result<()> {
+        let (Some((checker, before)), pattern) = (&mut self.checker, &self.spec.pattern) else {
+            return Ok(());
+        };
+        let now = Snapshot::of(u, pattern.reach, round)?;
+        for peer in &pattern.peers {
+            let mut changed = None;
+            peer.send.for_each(|position| {
+                changed = changed.or_else(|| Some((position, before.changed(&now, position)?)))
+            });
+            if let Some((position, component)) = changed {
+                bail!(
+                    InvalidState,
+                    "the entry at offset {position} of component {component} of u changed between begin and end, after \
+                     it was sent to rank {}; leave sent entries alone until end",
+                    peer.rank
+                );
+            }
+        }
+        checker.compare(op, round)
+    }
+
+    /// Moves the round in flight on, and returns whether its end would not block the host.
+    #[inline]
+    pub(crate) fn has_arrived(&mut self) -> Result<bool> {
+        match &mut self.rounds {
+            Rounds::Host(rounds) => rounds.links.poll(|link| link.poll()),
+            Rounds::Device(rounds) => rounds.poll(),
+        }
+    }
+
+    pub(crate) fn late_peers(&self) -> String {
+        match &self.rounds {
+            Rounds::Host(rounds) => rounds.links.late(),
+            Rounds::Device(rounds) => rounds.links.links.late(),
+        }
+    }
+
+    #[inline(always)]
+    fn admit_field(&mut self, u: &Field, begun: Option<Admitted>, round: &Round) -> Result<Admitted> {
+        let admitted = arrays::admit("plan", &self.spec.options, self.spec.pattern.reach, u, begun)?;
+        self.admit(round).map(|()| admitted)
+    }
+}
+
+impl Work for Exchange {
+    type Begun = Admitted;
+
+    fn poll(&mut self, _: Admitted) -> Result<bool> {
+        self.has_arrived()
+    }
+
+    fn late(&self, _: Admitted) -> String {
+        self.late_peers()
+    }
+
+    #[inline]
+    fn check(&self) -> Result<()> {
+        if let Rounds::Device(rounds) = &self.rounds { rounds.links.check() } else { Ok(()) }
+    }
+
+    fn abandon(&mut self) {
+        match &mut self.rounds {
+            Rounds::Host(rounds) => rounds.links.abandon(),
+            Rounds::Device(rounds) => rounds.links.abandon(),
+        }
+    }
+}
+
+/// The calls of a plan, which tuning makes too.
+impl Engine<Exchange> {
+    pub(crate) fn begin(&mut self, u: &Field, stream: Stream, after: Option<Event>) -> Result<()> {
+        self.call(
+            Call::Begin(after),
+            stream,
+            |exchange, begun, round| exchange.admit_field(u, begun, round),
+            |exchange, _, round| exchange.begin(u, round),
+        )
+    }
+
+    pub(crate) fn end(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
+        self.call(
+            Call::End,
+            stream,
+            |exchange, begun, round| exchange.admit_field(u, begun, round),
+            |exchange, _, round| exchange.end(u, op, round),
+        )
+    }
+
+    pub(crate) fn exchange(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
+        self.call(
+            Call::Whole,
+            stream,
+            |exchange, begun, round| exchange.admit_field(u, begun, round),
+            |exchange, _, round| exchange.whole(u, op, round),
+        )
+    }
+}

@@ -1,0 +1,180 @@
+//! Watches waits that are queued on a GPU, where the host may be blocked elsewhere.
+//!
+//! A kernel whose wait is slow says so in its [`Monitor`](crate::link::pairing::Monitor), in host memory.
+//! One thread reads the monitors, reports, and ends a wait by writing there. It calls neither CUDA
+//! nor MPI, and a healthy round never touches it. The kernel has the last word: a wait has failed
+//! only when the kernel says so.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::core::error::failure;
+use crate::core::{Error, Result, Timeouts, Transport, lock};
+use crate::link::device::signalled::Signals;
+use crate::link::pairing::Pairing;
+use crate::link::protocol::{self, Shape, peer_gone, same_round};
+use crate::sys::wait::Stall;
+
+const PERIOD: Duration = Duration::from_millis(50);
+
+struct Watched {
+    pairing: Arc<Pairing>,
+    transport: Transport,
+    stream_waits: bool,
+    /// The round that the GPU was last seen to wait for.
+    stall: Option<(u64, Stall)>,
+}
+
+struct Entry {
+    name: String,
+    timeouts: Timeouts,
+    links: Vec<Watched>,
+    /// Why the waits were ended.
+    cause: Option<Error>,
+    announced: bool,
+}
+
+/// The entries of all live watches, and whether the thread runs.
+static WATCHES: Mutex<(Vec<Arc<Mutex<Entry>>>, bool)> = Mutex::new((Vec::new(), false));
+
+/// The watch over one exchange's links, which ends on drop.
+pub(super) struct Watch {
+    entry: Arc<Mutex<Entry>>,
+    pairings: Vec<Arc<Pairing>>,
+}
+
+impl Watch {
+    pub(super) fn new(name: &str, timeouts: Timeouts) -> Self {
+        let entry = Entry { name: name.into(), timeouts, links: Vec::new(), cause: None, announced: false };
+        Self { entry: Arc::new(Mutex::new(entry)), pairings: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, link: &Signals, transport: Transport) -> Result<()> {
+        let watched = Watched {
+            pairing: link.pairing.clone(),
+            transport,
+            stream_waits: link.kernel.doorbell().is_some(),
+            stall: None,
+        };
+        lock(&self.entry).links.push(watched);
+        self.pairings.push(link.pairing.clone());
+        let (entries, running) = &mut *lock(&WATCHES);
+        if self.pairings.len() == 1 {
+            entries.push(self.entry.clone());
+        }
+        if !*running {
+            let thread = std::thread::Builder::new()
+                .name("haloex-watchdog".into())
+                .stack_size(256 << 10)
+                .spawn(patrol);
+            thread.map_err(|cause| {
+                failure!(OutOfMemory, "cannot start a thread ({cause}); raise `ulimit -u`")
+            })?;
+            *running = true;
+        }
+        Ok(())
+    }
+
+    /// Fails if a round that has run on the GPU did.
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        if self.pairings.iter().all(|pairing| pairing.own_control().monitor.fault.load(Acquire) == 0) {
+            return Ok(());
+        }
+        let mut entry = lock(&self.entry);
+        entry.announced = true;
+        entry.fault().map_or(Ok(()), Err)
+    }
+
+    /// Ends the waits that are queued, and tells the peers.
+    pub(super) fn abandon(&self) {
+        let mut entry = lock(&self.entry);
+        // A failure of the last round has no later call to return it.
+        entry.announce();
+        entry.announced = true;
+        entry.cause.get_or_insert_with(|| failure!(InvalidState, "the round was given up"));
+        entry.review();
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        lock(&self.entry).announce();
+        lock(&WATCHES).0.retain(|entry| !Arc::ptr_eq(entry, &self.entry));
+    }
+}
+
+fn patrol() {
+    loop {
+        std::thread::sleep(PERIOD);
+        let (entries, running) = &mut *lock(&WATCHES);
+        entries.iter().for_each(|entry| lock(entry).review());
+        if entries.is_empty() {
+            *running = false;
+            return;
+        }
+    }
+}
+
+impl Entry {
+    /// What a kernel has reported. A wrong shape comes first, since it makes the other waits end.
+    fn fault(&self) -> Option<Error> {
+        let mut ended = None;
+        for link in &self.links {
+            let (rank, monitor) = (link.pairing.rank, &link.pairing.own_control().monitor);
+            if monitor.fault.load(Acquire) != 0 {
+                let (seen, expected) = (monitor.seen.load(Relaxed), monitor.expected.load(Relaxed));
+                if same_round(seen, expected) {
+                    return Some(Shape::of_flag(expected).mismatch(rank, Shape::of_flag(seen)));
+                }
+                ended = Some(self.cause.clone().unwrap_or_else(|| peer_gone(rank)));
+            }
+        }
+        ended
+    }
+
+    fn announce(&mut self) {
+        let Some(error) = self.fault() else { return };
+        if !std::mem::replace(&mut self.announced, true) {
+            log::error!(
+                "{}: a round on the GPU failed, and no received value was written: {}",
+                self.name,
+                error.message()
+            );
+        }
+        self.cause = Some(error);
+    }
+
+    fn review(&mut self) {
+        self.announce();
+        if self.cause.is_none() {
+            self.cause = self.links.iter_mut().find_map(|link| link.review(&self.name, &self.timeouts).err());
+        }
+        for link in self.links.iter().filter(|_| self.cause.is_some()) {
+            let monitor = &link.pairing.own_control().monitor;
+            monitor.release.store(1, Release);
+            monitor.doorbell.store(u32::MAX, Release);
+            protocol::abandon(&link.pairing.peer_control().monitor.abandoned);
+        }
+    }
+}
+
+impl Watched {
+    fn review(&mut self, name: &str, timeouts: &Timeouts) -> Result<()> {
+        let (rank, transport, control) = (self.pairing.rank, self.transport, self.pairing.own_control());
+        let abandoned = control.monitor.abandoned.load(Acquire) != 0;
+        let round = control.monitor.waiting.load(Acquire);
+        let stuck = round != 0 && !(self.stream_waits && control.monitor.doorbell.load(Acquire) != 0);
+        match &mut self.stall {
+            Some((stalled, _)) if stuck && *stalled == round && abandoned => Err(peer_gone(rank)),
+            Some((stalled, stall)) if stuck && *stalled == round => stall.review(timeouts, || {
+                format!("rank {rank} ({transport}) in round {round} of {name}, on the GPU")
+            }),
+            stall => {
+                *stall = stuck.then(|| (round, Stall::new()));
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The passes over a device array: the table on the GPU, and the launches that walk it.
+
+use crate::core::element::with_value;
+use crate::core::field::Arrays;
+use crate::core::{DeviceAddress, Field, Op, Result, Value};
+use crate::pattern::gather::direction::Direction;
+use crate::pattern::gather::point::Point;
+use crate::pattern::gather::table::{Batch, PointTable, Stage};
+use crate::sys::gpu::{Buffer, DeviceContext, Image, Kernel, Stream};
+
+static IMAGE: Image = Image {
+    ptx: include_str!("../../../csrc/ptx/gather.ptx"),
+    kernels: &[c"gather_f32", c"gather_f64", c"gather_i32", c"gather_i64"],
+};
+
+/// `Pass` in `gather.cuh`.
+#[repr(C)]
+struct Arguments {
+    batches: DeviceAddress,
+    points: DeviceAddress,
+    partials: DeviceAddress,
+    failed: DeviceAddress,
+    slots: usize,
+    identity: u64,
+    unowned: u64,
+    batch_count: u32,
+    shared_count: u32,
+    step: u32,
+    op: u32,
+    transposed: u32,
+    padding: u32,
+    u: Arrays,
+}
+
+pub(super) struct DevicePasses {
+    kernels: &'static [Kernel],
+    /// The shared batches, then the local ones.
+    batches: Buffer,
+    shared_count: u32,
+    local_count: u32,
+    points: Buffer,
+    partials: Buffer,
+    slots: usize,
+    pub(super) shared_table: PointTable,
+}
+
+impl DevicePasses {
+    pub(super) fn new(gpu: &'static DeviceContext, table: &PointTable, partial_bytes: usize) -> Result<Self> {
+        // The array's end goes first, since the solver wrote it last and it may still be in the cache.
+        let batches: Vec<_> = table.shared.iter().chain(table.local.iter().rev()).copied().collect();
+        Ok(Self {
+            kernels: gpu.load(&IMAGE)?,
+            batches: Buffer::with(gpu, &batches)?,
+            shared_count: table.shared.len() as u32,
+            local_count: table.local.len() as u32,
+            points: Buffer::with(gpu, &table.points)?,
+            partials: Buffer::new(gpu, partial_bytes)?,
+            slots: table.slots,
+            shared_table: table.shared_part()?,
+        })
+    }
+
+    pub(super) fn partials(&self) -> DeviceAddress {
+        self.partials.start()
+    }
+
+    /// Queues `stage` on `stream`. With `and_local`, the same launch folds the local groups too.
+    ///
+    /// # Safety
+    /// As for [`HostPasses::run`](super::host::HostPasses::run), and the GPU must be current.
+    #[allow(clippy::too_many_arguments)]
+    pub(super) unsafe fn run(
+        &self,
+        stage: Stage,
+        and_local: bool,
+        u: &Field,
+        op: Op,
+        direction: Direction,
+        failed: DeviceAddress,
+        stream: Stream,
+    ) -> Result<()> {
+        let shared_count = if stage == Stage::Local { 0 } else { self.shared_count };
+        let batch_count =
+            shared_count + if and_local || stage == Stage::Local { self.local_count } else { 0 };
+        if batch_count == 0 {
+            return Ok(());
+        }
+        let arguments = Arguments {
+            batches: self.batches.start() + (self.shared_count - shared_count) as usize * size_of::<Batch>(),
+            points: self.points.start(),
+            partials: self.partials(),
+            failed,
+            slots: self.slots,
+            identity: with_value!(u.element(), T => T::identity(op).bits()),
+            unowned: with_value!(u.element(), T => T::unowned(op).bits()),
+            batch_count,
+            shared_count,
+            step: stage as u32,
+            op: op as u32,
+            transposed: direction as u32,
+            padding: 0,
+            u: *u.arrays(),
+        };
+        // SAFETY: the caller keeps `u`, and the engine waits for the GPU before the buffers go.
+        unsafe { self.kernels[u.element() as usize - 1].launch(batch_count, stream, &arguments) }
+    }
+}

@@ -1,0 +1,193 @@
+//! A gather-scatter's set-up and its calls.
+
+use super::device::DevicePasses;
+use super::host::HostPasses;
+use super::rendezvous::find_sharings;
+use super::round::{Passes, Rounds};
+use super::unique::make_unique;
+use crate::core::error::collected;
+use crate::core::{Field, Op, Result};
+use crate::engine::exchange::{Exchange, Spec, next_name};
+use crate::engine::{Call, Engine, Round};
+use crate::front::context::Context;
+use crate::pattern::gather::direction::Direction;
+use crate::pattern::gather::groups::{Groups, check_point_count};
+use crate::pattern::gather::table::{self, PointTable};
+use crate::pattern::{Layout, PlanOptions};
+use crate::setup::Kind;
+use crate::sys::gpu::{Event, Stream};
+use crate::sys::os::HeldTraps;
+use crate::sys::trace::Range;
+
+/// The bytes that one rank must move for one component of a round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Traffic {
+    /// The array's values that are read, and those that are written. Points that are alone with their id are neither.
+    pub value_bytes: usize,
+    /// Four for each point that is read or written.
+    pub index_bytes: usize,
+    /// Sent and received.
+    pub message_bytes: usize,
+}
+
+impl Traffic {
+    /// The sum of all kinds.
+    pub fn total(&self) -> usize {
+        self.value_bytes + self.index_bytes + self.message_bytes
+    }
+}
+
+/// A gather-scatter for arrays with one point for each id.
+pub struct Gather {
+    engine: Engine<Rounds>,
+    /// The points that a forward and a transposed round read, plus those that it writes.
+    accesses: [usize; 2],
+    listed_points: usize,
+}
+
+impl Gather {
+    /// Finds who shares `ids`. Collective; it fails on all ranks or on none.
+    pub fn new(context: &Context, ids: &[i64], options: &PlanOptions) -> Result<Self> {
+        Self::create(context, ids, false, options)
+    }
+
+    /// [`Gather::new`] for the ids that [`make_unique`] would leave.
+    pub fn new_unique(context: &Context, ids: &[i64], options: &PlanOptions) -> Result<Self> {
+        Self::create(context, ids, true, options)
+    }
+
+    pub(crate) fn create(
+        context: &Context,
+        ids: &[i64],
+        unique: bool,
+        options: &PlanOptions,
+    ) -> Result<Self> {
+        let (_traps, _range) = (HeldTraps::new(), Range::new(c"haloex set-up"));
+        let (group, name) = (&context.group, next_name("gather", options.name.as_deref()));
+        let make = || {
+            let checked = options.check().and_then(|()| check_point_count(ids.len()));
+            let round = group.open(
+                Kind::Gather,
+                checked.and_then(|()| Round::new(&name, &group.settings, options.memory)),
+            )?;
+            group.bootstrap().same("unique", unique.into(), |flag| flag != 0)?;
+            if !unique {
+                return Self::connect(context, ids, options, round);
+            }
+            let mut copy = group.bootstrap().agree(collected(ids.iter().copied()))?;
+            make_unique(context, &mut copy).and_then(|()| Self::connect(context, &copy, options, round))
+        };
+        let mut gather = make().map_err(|error| error.within(&name))?;
+        let Engine { work, round, .. } = &mut gather.engine;
+        round.start_report(&group.settings);
+        work.exchanges.iter().for_each(|exchange| exchange.announce(round));
+        Ok(gather)
+    }
+
+    fn connect(context: &Context, ids: &[i64], options: &PlanOptions, round: Round) -> Result<Self> {
+        let bootstrap = context.bootstrap();
+        let groups = bootstrap.agree(Groups::new(ids))?;
+        let mut sharings = find_sharings(&bootstrap, &groups, false)?;
+
+        let one_way = sharings.iter().any(|sharing| sharing.own.owns != sharing.peer.owns);
+        let several_owners = groups.shapes.iter().any(|shape| shape.owners > 1)
+            || sharings.iter().any(|sharing| sharing.own.owns && sharing.peer.owns);
+        let anywhere = bootstrap.max(&[one_way.into(), several_owners.into()])?;
+        let (one_way, several_owners) = (anywhere[0] != 0, anywhere[1] != 0);
+
+        let table = bootstrap.agree(PointTable::new(groups, &mut sharings, options.memory))?;
+        let (slots, listed_points) = (table.slots, table.points.len());
+        let accesses = [Direction::Forward, Direction::Transposed].map(|direction| table.accesses(direction));
+        let exchange = |direction: &Direction| {
+            let spec = table::peers(&sharings, *direction)
+                .and_then(|peers| Spec::new(&context.group, slots, peers, options));
+            Exchange::new(bootstrap.agree(spec)?, &round)
+        };
+        let exchanges =
+            Direction::ALL[..1 + usize::from(one_way)].iter().map(exchange).collect::<Result<_>>()?;
+
+        let partial_bytes = slots * options.max_components * options.element.bytes();
+        let passes = match round.gpu {
+            None => HostPasses::new(table, partial_bytes).map(Passes::Host),
+            Some(gpu) => DevicePasses::new(gpu, &table, partial_bytes).map(Passes::Device),
+        };
+        let rounds = passes.map(|passes| Rounds::new(exchanges, passes, ids.len(), slots, several_owners));
+        Ok(Self {
+            engine: bootstrap.agree(rounds.and_then(|rounds| Engine::new(round, rounds)))?,
+            accesses,
+            listed_points,
+        })
+    }
+
+    /// Starts a round. It reads only the points whose ids other ranks have too, and writes none.
+    /// On the device, the work is queued on `stream`, behind `after`.
+    pub fn begin(
+        &mut self,
+        u: &Field,
+        op: Op,
+        direction: Direction,
+        stream: Stream,
+        after: Option<Event>,
+    ) -> Result<()> {
+        let admit = |rounds: &mut Rounds, _, round: &Round| rounds.admit_begin(u, op, direction, round);
+        self.engine
+            .call(Call::Begin(after), stream, admit, |rounds, begun, round| rounds.begin(u, begun, round))
+    }
+
+    /// Ends the round. It reads the points that `begin` did not, and writes the results.
+    pub fn end(&mut self, u: &mut Field, stream: Stream) -> Result<()> {
+        let admit = |rounds: &mut Rounds, begun: Option<_>, round: &Round| {
+            rounds.admit_end(u, begun.expect("an end has a begin"), round)
+        };
+        self.engine.call(Call::End, stream, admit, |rounds, begun, round| rounds.end(u, begun, round))
+    }
+
+    /// A whole round.
+    pub fn exchange(&mut self, u: &mut Field, op: Op, direction: Direction, stream: Stream) -> Result<()> {
+        let admit = |rounds: &mut Rounds, _, round: &Round| rounds.admit_begin(u, op, direction, round);
+        self.engine.call(Call::Whole, stream, admit, |rounds, begun, round| rounds.whole(u, begun, round))
+    }
+
+    /// As [`Plan::progress`](crate::Plan::progress).
+    pub fn progress(&mut self) -> Result<bool> {
+        self.engine.progress()
+    }
+
+    /// Blocks until the queued device rounds have run, and returns a failure that they met.
+    pub fn wait(&mut self) -> Result<()> {
+        self.engine.wait()
+    }
+
+    /// As [`Plan::tune`](crate::Plan::tune). Collective.
+    pub fn tune(&mut self) -> Result<()> {
+        let group = self.engine.work.exchanges[0].spec.group().clone();
+        self.engine.tune(&group, |rounds, round| {
+            rounds.exchanges.iter_mut().try_for_each(|exchange| exchange.tune(round))
+        })
+    }
+
+    /// The number of ids.
+    pub fn length(&self) -> usize {
+        self.engine.work.length
+    }
+
+    /// The options that it was made with.
+    pub fn options(&self) -> &PlanOptions {
+        self.engine.work.options()
+    }
+
+    /// The peers and messages of a round. An entry is one shared id.
+    pub fn layout(&self, direction: Direction) -> &Layout {
+        &self.engine.work.exchange(direction).layout
+    }
+
+    /// What a round must move on this rank.
+    pub fn traffic(&self, direction: Direction) -> Traffic {
+        let (layout, bytes) = (self.layout(direction), self.options().element.bytes());
+        Traffic {
+            value_bytes: self.accesses[direction as usize] * bytes,
+            index_bytes: self.listed_points * size_of::<u32>(),
+            message_bytes: (layout.send_total + layout.recv_total) * bytes,
+        }
+    }
+}

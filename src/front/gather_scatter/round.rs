@@ -1,0 +1,233 @@
+//! The rounds of a gather-scatter.
+//!
+//! ```text
+//! begin:  collect the shared groups -> send
+//! end:    fold the local groups, while the messages travel -> receive -> spread to the shared groups
+//! ```
+//!
+//! A caller who sets a timeout means to go on after a failure, and needs the array as it was. The local groups then
+//! wait until the messages have come.
+
+use super::device::DevicePasses;
+use super::host::HostPasses;
+use crate::core::error::{bail, ensure};
+use crate::core::{Field, Op, Result, Transport};
+use crate::engine::arrays::{self, Admitted};
+use crate::engine::exchange::Exchange;
+use crate::engine::{Round, Snapshot, Work};
+use crate::pattern::gather::direction::Direction;
+use crate::pattern::gather::table::Stage;
+use crate::pattern::{PeerLayout, PlanOptions};
+
+pub(super) enum Passes {
+    Host(HostPasses),
+    Device(DevicePasses),
+}
+
+/// What a round was begun with.
+#[derive(Clone, Copy)]
+pub(super) struct Begun {
+    op: Op,
+    direction: Direction,
+    u: Admitted,
+}
+
+pub(super) struct Rounds {
+    /// These exchange the partial results. The first serves both directions unless some rank needs a second.
+    pub(super) exchanges: Vec<Exchange>,
+    passes: Passes,
+    pub(super) length: usize,
+    slots: usize,
+    /// Whether some id, on any rank, has more than one owner.
+    several_owners: bool,
+    /// In the checking mode, this is the array as it was at `begin`.
+    before: Option<Snapshot>,
+}
+
+impl Rounds {
+    pub(super) fn new(
+        exchanges: Vec<Exchange>,
+        passes: Passes,
+        length: usize,
+        slots: usize,
+        several_owners: bool,
+    ) -> Self {
+        let before = exchanges[0].spec.group().settings.check.then(Snapshot::default);
+        Self { exchanges, passes, length, slots, several_owners, before }
+    }
+
+    #[inline]
+    pub(super) fn options(&self) -> &PlanOptions {
+        &self.exchanges[0].spec.options
+    }
+
+    #[inline]
+    fn place(&self, direction: Direction) -> usize {
+        (direction as usize).min(self.exchanges.len() - 1)
+    }
+
+    #[inline]
+    pub(super) fn exchange(&self, direction: Direction) -> &Exchange {
+        &self.exchanges[self.place(direction)]
+    }
+
+    #[inline]
+    fn exchange_mut(&mut self, direction: Direction) -> &mut Exchange {
+        let place = self.place(direction);
+        &mut self.exchanges[place]
+    }
+
+    #[inline]
+    pub(super) fn admit_begin(
+        &self,
+        u: &Field,
+        op: Op,
+        direction: Direction,
+        round: &Round,
+    ) -> Result<Begun> {
+        ensure!(
+            op != Op::Copy || direction == Direction::Forward,
+            InvalidArgument,
+            "op is copy in a transposed round, where an owner gets several values; pass add, mul, min or max"
+        );
+        ensure!(
+            op != Op::Copy || !self.several_owners,
+            InvalidArgument,
+            "op is copy but some id has several owners; flag all but one, or set up with unique"
+        );
+        self.exchange(direction).admit(round)?;
+        Ok(Begun { op, direction, u: arrays::admit("gather", self.options(), self.length, u, None)? })
+    }
+
+    #[inline]
+    pub(super) fn admit_end(&self, u: &Field, begun: Begun, round: &Round) -> Result<Begun> {
+        self.exchange(begun.direction).admit(round)?;
+        arrays::admit("gather", self.options(), self.length, u, Some(begun.u)).map(|_| begun)
+    }
+
+    pub(super) fn begin(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        self.send(u, begun, round)?;
+        if let Some(before) = &mut self.before {
+            *before = Snapshot::of(u, self.length, round)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn end(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        self.before.as_ref().map_or(Ok(()), |before| self.check_unchanged(before, u, begun, round))?;
+        self.receive(u, begun, round)
+    }
+
+    pub(super) fn whole(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        let by_kernels = |peer: &PeerLayout| matches!(peer.transport, Transport::Ipc | Transport::Nvshmem);
+        if round.gpu.is_none() || !self.exchange(begun.direction).layout.peers.iter().all(by_kernels) {
+            return self.send(u, begun, round).and_then(|()| self.receive(u, begun, round));
+        }
+        // A message that a kernel sends travels for about as long as a launch takes, so three launches beat five.
+        let early = round.timeouts.timeout.is_none();
+        self.pass(Stage::Collect, early, u, begun, round)?;
+        let partials = self.partials(u)?;
+        self.exchange_mut(begun.direction).whole(&partials, begun.op, round)?;
+        self.pass(Stage::Spread, !early, u, begun, round)
+    }
+
+    #[inline]
+    fn send(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        self.pass(Stage::Collect, false, u, begun, round)?;
+        let partials = self.partials(u)?;
+        self.exchange_mut(begun.direction).begin(&partials, round)
+    }
+
+    #[inline]
+    fn receive(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        let early = round.timeouts.timeout.is_none();
+        if early {
+            self.pass(Stage::Local, false, u, begun, round)?;
+        }
+        let partials = self.partials(u)?;
+        self.exchange_mut(begun.direction).end(&partials, begun.op, round)?;
+        self.pass(Stage::Spread, !early, u, begun, round)
+    }
+
+    #[cold]
+    fn check_unchanged(&self, before: &Snapshot, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        let now = Snapshot::of(u, self.length, round)?;
+        let mut points = match &self.passes {
+            Passes::Host(passes) => passes.table().collected_points(begun.direction),
+            Passes::Device(passes) => passes.shared_table.collected_points(begun.direction),
+        };
+        if let Some((position, component)) =
+            points.find_map(|position| Some((position, before.changed(&now, position)?)))
+        {
+            bail!(
+                InvalidState,
+                "the point at offset {position} of component {component} of u changed between begin and end, although \
+                 another rank has its id; leave shared points alone until end"
+            );
+        }
+        Ok(())
+    }
+
+    /// The partial results of a round on `u`, as an exchange takes them.
+    #[inline]
+    fn partials(&mut self, u: &Field) -> Result<Field<'static>> {
+        let address = match &mut self.passes {
+            Passes::Host(passes) => passes.partials().0,
+            Passes::Device(passes) => passes.partials().0,
+        };
+        // SAFETY: there is room for `max_components`, and only this value's calls use it, one after the other.
+        unsafe { Field::from_raw(u.element(), address as _, None, u.components(), self.slots) }
+    }
+
+    /// Does `stage` to an admitted `u`, and with `and_local` folds the local groups too.
+    #[inline]
+    fn pass(
+        &mut self,
+        stage: Stage,
+        and_local: bool,
+        u: &Field,
+        Begun { op, direction, .. }: Begun,
+        round: &Round,
+    ) -> Result<()> {
+        let place = self.place(direction);
+        let exchange = &mut self.exchanges[place];
+        // SAFETY: `u` holds `length` entries of each component, and no more components than there is room for.
+        unsafe {
+            match &mut self.passes {
+                Passes::Device(passes) => {
+                    passes.run(stage, and_local, u, op, direction, exchange.failed(), round.lane.stream)
+                }
+                Passes::Host(passes) => {
+                    if and_local {
+                        passes.run(Stage::Local, u, op, direction, || Ok(()))?;
+                    }
+                    // A large MPI message moves only while its rank is in MPI.
+                    passes.run(stage, u, op, direction, || {
+                        if stage == Stage::Local { exchange.has_arrived().map(drop) } else { Ok(()) }
+                    })
+                }
+            }
+        }
+    }
+}
+
+impl Work for Rounds {
+    type Begun = Begun;
+
+    fn poll(&mut self, begun: Begun) -> Result<bool> {
+        self.exchange_mut(begun.direction).has_arrived()
+    }
+
+    fn late(&self, begun: Begun) -> String {
+        self.exchange(begun.direction).late_peers()
+    }
+
+    #[inline]
+    fn check(&self) -> Result<()> {
+        self.exchanges.iter().try_for_each(Exchange::check)
+    }
+
+    fn abandon(&mut self) {
+        self.exchanges.iter_mut().for_each(Exchange::abandon);
+    }
+}

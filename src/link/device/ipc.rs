@@ -1,0 +1,154 @@
+//! `ipc`: each rank maps its peer's receive buffer on the GPU, and kernels write into it.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+
+use super::arena::{self, Lease};
+use super::direct::Direct;
+use super::interface::DeviceLink;
+use super::signalled::{HEAD_BYTES, Halves, KernelLink, Signals, clear_head, half_bytes};
+use crate::core::{DeviceAddress, Result, Settings, lock};
+use crate::link::host::{HostLink, Shm};
+use crate::link::pairing::{Monitor, Pairing};
+use crate::sys::gpu::{DeviceContext, Handle, Import, Registration};
+
+/// These receive buffers may still be mapped by a peer. CUDA forbids freeing such memory, and freeing a plan must
+/// not wait for a peer.
+static RETIRED: Mutex<Vec<(Lease, Arc<Pairing>)>> = Mutex::new(Vec::new());
+
+fn free_retired(newcomer: Option<(Lease, Arc<Pairing>)>) {
+    let mut retired = lock(&RETIRED);
+    retired.extend(newcomer);
+    retired.retain(|(_, pairing)| !pairing.own_control().unmapped.load(Acquire));
+}
+
+/// What a rank tells its peer of its receive buffer.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Offer {
+    handle: Handle,
+    offset: usize,
+    gpu: [u8; 16],
+    stream_waits: bool,
+}
+
+/// This rank's receive buffer, before the peer has answered.
+pub(crate) struct Offered {
+    lease: Lease,
+    half_bytes: usize,
+    gpu: &'static DeviceContext,
+    pub(crate) offer: Offer,
+}
+
+/// The memory behind a link's addresses.
+struct Mappings {
+    own: Option<Lease>,
+    peer: Option<Arc<Import>>,
+    registrations: Vec<Registration>,
+    pairing: Arc<Pairing>,
+}
+
+/// Whoever holds one waits for the GPU before dropping it.
+pub(crate) struct Ipc {
+    signals: Signals,
+    outbox: Halves,
+    inbox: Halves,
+    // The mappings of the peer's arrays go before the peer is told that nothing is mapped.
+    direct: Direct,
+    _mappings: Mappings,
+}
+
+impl Offered {
+    /// With `stream_waits`, this rank waits on its stream, and the peer rings its doorbell.
+    pub(crate) fn new(gpu: &'static DeviceContext, recv_capacity: usize, stream_waits: bool) -> Result<Self> {
+        free_retired(None);
+        let half_bytes = half_bytes(recv_capacity);
+        let lease = Lease::new(gpu, HEAD_BYTES + 2 * half_bytes)?;
+        // SAFETY: the lease is new, and is a receive buffer.
+        unsafe { clear_head(gpu, lease.start()) }?;
+        let offer = Offer { handle: lease.handle(), offset: lease.offset, gpu: gpu.uuid, stream_waits };
+        Ok(Self { lease, half_bytes, gpu, offer })
+    }
+
+    /// Maps the peer's receive buffer. This fails between GPUs that have no peer access. The two hosts go on to
+    /// tell each other where their arrays are through `notes`.
+    pub(crate) fn connect(
+        self,
+        theirs: Offer,
+        notes: Shm,
+        send_capacity: usize,
+        settings: &Settings,
+    ) -> Result<Ipc> {
+        let Self { lease, gpu, offer, .. } = self;
+        let (flags, pairing) = (lease.start(), notes.pairing().expect("`shm` shares memory").clone());
+        let mut mappings =
+            Mappings { own: Some(lease), peer: None, registrations: Vec::new(), pairing: pairing.clone() };
+        let peer_flags = mappings.peer.insert(arena::map(gpu, theirs.handle)?).start + theirs.offset;
+        let mut register = |mapping| -> Result<DeviceAddress> {
+            mappings.registrations.push(Registration::new(gpu, mapping)?);
+            Ok(mappings.registrations[mappings.registrations.len() - 1].on_device)
+        };
+        let monitor = register(&pairing.own)?;
+        let peer_doorbell = match theirs.stream_waits {
+            true => register(&pairing.peer)? + std::mem::offset_of!(Monitor, doorbell),
+            false => DeviceAddress::default(),
+        };
+        let stream_waits = offer.stream_waits.into();
+        let kernel = KernelLink {
+            flags,
+            peer_flags,
+            peer_doorbell,
+            monitor,
+            stream_waits,
+            ..KernelLink::new(settings)
+        };
+        let on_this_gpu = theirs.gpu == gpu.uuid && !kernel.has_doorbells() && !settings.system_fences;
+        Ok(Ipc {
+            signals: Signals { kernel, on_this_gpu, shares_memory: true, pairing },
+            outbox: Halves { start: peer_flags + HEAD_BYTES, half_bytes: half_bytes(send_capacity) },
+            inbox: Halves { start: flags + HEAD_BYTES, half_bytes: self.half_bytes },
+            direct: Direct::new(gpu, notes, settings.single_copy),
+            _mappings: mappings,
+        })
+    }
+}
+
+impl DeviceLink for Ipc {
+    fn can_be_captured(&self) -> bool {
+        true
+    }
+
+    fn outbox(&self) -> Halves {
+        self.outbox
+    }
+
+    fn inbox(&self) -> Halves {
+        self.inbox
+    }
+
+    fn signals(&self) -> Option<&Signals> {
+        Some(&self.signals)
+    }
+
+    fn direct(&self) -> Option<&Direct> {
+        Some(&self.direct)
+    }
+
+    fn direct_mut(&mut self) -> Option<&mut Direct> {
+        Some(&mut self.direct)
+    }
+
+    fn abandon(&mut self) {
+        self.direct.notes.abandon();
+    }
+}
+
+impl Drop for Mappings {
+    fn drop(&mut self) {
+        self.peer = None;
+        self.registrations.clear();
+        self.pairing.peer_control().unmapped.store(true, Release);
+        free_retired(self.own.take().map(|lease| (lease, self.pairing.clone())));
+    }
+}

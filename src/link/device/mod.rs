@@ -1,0 +1,14 @@
+//! Links for device memory.
+
+mod arena;
+pub(crate) mod direct;
+mod interface;
+pub(crate) mod ipc;
+mod local;
+mod mpi;
+pub(crate) mod nvshmem;
+pub(crate) mod signalled;
+
+pub(crate) use interface::{DeviceLink, Progress};
+pub(crate) use local::Local;
+pub(crate) use mpi::MpiLink;

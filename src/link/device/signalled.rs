@@ -1,0 +1,95 @@
+//! What `ipc` and `nvshmem` have in common: the kernels deliver the messages and wait for them themselves.
+
+use std::sync::Arc;
+
+use crate::core::{DeviceAddress, HostAddress, Result, Settings};
+use crate::link::pairing::{Monitor, Pairing};
+use crate::sys::gpu::DeviceContext;
+
+/// A receive buffer starts with the two sequence flags of a plan's rounds, 128 bytes apart. Steps, which move whole
+/// arrays, have two flags of their own behind those, and then their counter.
+pub(crate) const HEAD_BYTES: usize = 1024;
+const STEP_FLAGS_OFFSET: usize = 256;
+const STEP_COUNTER_OFFSET: usize = 512;
+
+/// Makes the flags of a new receive buffer those of round 0.
+///
+/// # Safety
+/// `start` must be the start of one, which no peer knows yet.
+pub(crate) unsafe fn clear_head(gpu: &DeviceContext, start: DeviceAddress) -> Result<()> {
+    static ZEROS: [u8; HEAD_BYTES] = [0; HEAD_BYTES];
+    // SAFETY: every receive buffer is at least as long as its head.
+    unsafe { gpu.copy_now(start, HostAddress::of(ZEROS.as_ptr()), ZEROS.len()) }
+}
+
+/// Halves start on a boundary that suits the GPU's widest accesses.
+pub(crate) fn half_bytes(capacity: usize) -> usize {
+    capacity.next_multiple_of(256)
+}
+
+/// This is `Link` in `link.cuh`, which explains each field.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct KernelLink {
+    pub(crate) flags: DeviceAddress,
+    pub(crate) peer_flags: DeviceAddress,
+    pub(crate) peer_doorbell: DeviceAddress,
+    pub(crate) monitor: DeviceAddress,
+    pub(crate) put_offset: isize,
+    pub(crate) pe: i32,
+    pub(crate) stream_waits: u16,
+    pub(crate) timed: bool,
+    pub(crate) limited: bool,
+}
+
+impl KernelLink {
+    /// A link with no addresses yet, whose peer's receive buffer is written directly.
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self {
+            pe: -1,
+            timed: settings.report,
+            limited: settings.timeouts.timeout.is_some(),
+            ..Self::default()
+        }
+    }
+
+    /// The word that this rank's stream waits on, if it does.
+    pub(crate) fn doorbell(&self) -> Option<DeviceAddress> {
+        (self.stream_waits != 0).then_some(self.monitor + std::mem::offset_of!(Monitor, doorbell))
+    }
+
+    /// Whether either rank of the pair waits on its stream.
+    pub(crate) fn has_doorbells(&self) -> bool {
+        self.stream_waits != 0 || self.peer_doorbell != DeviceAddress::default()
+    }
+
+    /// The link as steps use it, and the address of their counter.
+    pub(crate) fn for_steps(self) -> (Self, DeviceAddress) {
+        let (flags, peer_flags) = (self.flags + STEP_FLAGS_OFFSET, self.peer_flags + STEP_FLAGS_OFFSET);
+        (Self { flags, peer_flags, ..self }, self.flags + STEP_COUNTER_OFFSET)
+    }
+}
+
+/// Where the messages of even rounds lie, and the distance to those of odd ones.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Halves {
+    pub(crate) start: DeviceAddress,
+    pub(crate) half_bytes: usize,
+}
+
+impl Halves {
+    /// One place for all rounds.
+    pub(crate) fn single(start: DeviceAddress) -> Self {
+        Self { start, half_bytes: 0 }
+    }
+}
+
+/// What the kernels and the watchdog need of a link.
+pub(crate) struct Signals {
+    pub(crate) kernel: KernelLink,
+    /// Whether all that the kernels write for this peer stays on this GPU, so that they may fence for it alone.
+    pub(crate) on_this_gpu: bool,
+    /// Whether the peer's host sees the pairing too.
+    pub(crate) shares_memory: bool,
+    pub(crate) pairing: Arc<Pairing>,
+}

@@ -1,0 +1,156 @@
+//! `mpi` for host memory: the shape and the packed values travel as one message, and lent parts follow it.
+
+use std::sync::Arc;
+
+use super::interface::HostLink;
+use crate::core::error::ensure;
+use crate::core::{HostAddress, Result};
+use crate::link::channel::{Channel, LONGEST_PIECE};
+use crate::link::protocol::{Message, Shape};
+use crate::sys::os::Mapping;
+
+/// The shape travels in front of the values, which start on a cache line.
+const SHAPE_BYTES: usize = size_of::<u64>();
+const MARGIN_BYTES: usize = 64;
+
+/// A longer part is sent only once this rank's receives are posted. Otherwise its bulk can get ahead of the reply
+/// that lets the peer send, and the two directions then take turns.
+const EAGER_BYTES: usize = 60 << 10;
+
+/// Over TCP the two directions overlap better in pieces of this size than as whole arrays.
+const LENT_PIECE_BYTES: usize = 1 << 20;
+
+/// What `poll` waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Message,
+    /// Only the peer's message counts, since the parts that this rank has lent cannot leave before the peer's `fetch`.
+    MessageWhileLending,
+    Parts,
+}
+
+pub(crate) struct MpiLink {
+    channel: Channel,
+    outbox: HostAddress,
+    inbox: HostAddress,
+    send_capacity: usize,
+    recv_capacity: usize,
+    message: Message,
+    stage: Stage,
+}
+
+impl MpiLink {
+    /// Copying up to this many bytes into one message costs less than a message for each part.
+    pub(crate) const USEFUL_ROOM: usize = EAGER_BYTES;
+
+    pub(crate) fn new(mut channel: Channel, send_capacity: usize, recv_capacity: usize) -> Result<Self> {
+        let inbox_offset = 2 * MARGIN_BYTES + send_capacity.next_multiple_of(MARGIN_BYTES);
+        let buffer = Mapping::private(inbox_offset + recv_capacity)?;
+        let (outbox, inbox) = (buffer.start() + MARGIN_BYTES, buffer.start() + inbox_offset);
+        channel.storage = Some(Arc::new(buffer));
+        Ok(Self {
+            channel,
+            outbox,
+            inbox,
+            send_capacity,
+            recv_capacity,
+            message: Message::default(),
+            stage: Stage::Message,
+        })
+    }
+
+    /// Whether the peer's message is here. Ours may still be on its way.
+    #[inline]
+    fn arrived(&mut self) -> Result<bool> {
+        while let Some(piece) = self.channel.next_piece()? {
+            if piece.index == 0 {
+                let (rank, expected) = (self.channel.rank(), self.message.shape.answer());
+                ensure!(
+                    piece.bytes >= SHAPE_BYTES,
+                    Mismatch,
+                    "rank {rank} sent a message of its own on one of haloex's tags"
+                );
+                // SAFETY: the word is in the link's buffer, and its receive is complete.
+                let seen = Shape::of_flag(unsafe { (self.inbox - SHAPE_BYTES).pointer::<u64>().read() });
+                if seen != expected {
+                    return Err(expected.mismatch(rank, seen));
+                }
+            }
+            self.channel.verify(piece)?;
+        }
+        Ok(self.channel.received())
+    }
+
+    unsafe fn send_parts(&mut self, parts: &[HostAddress], bytes: usize) -> Result<()> {
+        // SAFETY: whoever lent the parts keeps them until the round has ended.
+        parts.iter().try_for_each(|part| unsafe { self.channel.send(*part, bytes, LENT_PIECE_BYTES) })
+    }
+}
+
+impl HostLink for MpiLink {
+    #[inline]
+    fn open(&mut self, message: Message) -> HostAddress {
+        assert!(message.send_bytes <= self.send_capacity && message.recv_bytes <= self.recv_capacity);
+        (self.message, self.stage, self.channel.lending) = (message, Stage::Message, false);
+        self.outbox
+    }
+
+    #[inline]
+    fn post(&mut self) -> Result<()> {
+        let Message { shape, send_bytes, recv_bytes } = self.message;
+        let (outbox, inbox) = (self.outbox - SHAPE_BYTES, self.inbox - SHAPE_BYTES);
+        // SAFETY: `open` checked that the ranges are in the link's buffer, and the last round's requests are complete.
+        unsafe {
+            outbox.pointer::<u64>().write(shape.bits());
+            self.channel.receive(
+                inbox,
+                SHAPE_BYTES + recv_bytes,
+                SHAPE_BYTES + self.recv_capacity,
+                LONGEST_PIECE,
+            )?;
+            self.channel.send(outbox, SHAPE_BYTES + send_bytes, LONGEST_PIECE)
+        }
+    }
+
+    #[inline]
+    fn poll(&mut self) -> Result<bool> {
+        match self.stage {
+            Stage::Message => Ok(self.arrived()? && self.channel.sent()?),
+            Stage::MessageWhileLending => self.arrived(),
+            Stage::Parts => self.channel.complete(),
+        }
+    }
+
+    #[inline]
+    fn inbox(&self) -> HostAddress {
+        self.inbox
+    }
+
+    fn abandon(&mut self) {
+        self.channel.close();
+    }
+
+    fn room(&self) -> usize {
+        self.send_capacity
+    }
+
+    fn buffered_parts(&self, parts: usize, bytes: usize) -> usize {
+        parts.min(self.room() / bytes.max(1))
+    }
+
+    unsafe fn lend(&mut self, parts: &[HostAddress], bytes: usize) -> Result<()> {
+        self.post()?;
+        (self.stage, self.channel.lending) = (Stage::MessageWhileLending, true);
+        // SAFETY: the caller keeps the parts.
+        if bytes <= EAGER_BYTES { unsafe { self.send_parts(parts, bytes) } } else { Ok(()) }
+    }
+
+    unsafe fn fetch(&mut self, parts: &[HostAddress], lent: &[HostAddress], bytes: usize) -> Result<()> {
+        self.stage = Stage::Parts;
+        // SAFETY: the caller keeps all parts, and the shapes agree, so the peer sends exactly `bytes` for each.
+        unsafe {
+            parts.iter().try_for_each(|part| self.channel.receive(*part, bytes, bytes, LENT_PIECE_BYTES))?;
+            if bytes > EAGER_BYTES { self.send_parts(lent, bytes) } else { Ok(()) }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The host's pack and fold loops.
+
+use super::selection::{Piece, STRIP, Selection};
+use crate::core::element::with_op;
+use crate::core::{Op, Value};
+use crate::sys::os::cache;
+
+/// How far ahead a message's lines are asked for. They come from another core, and the loads of an
+/// index list leave the processor too little room to look ahead by itself.
+const AHEAD_BYTES: usize = 2048;
+
+/// Asks for the start of `message`, and returns what asks for the line ahead of a slot.
+#[inline(always)]
+fn look_ahead<T, const FOR_WRITING: bool>(message: &[T]) -> impl Fn(usize) + use<T, FOR_WRITING> {
+    let (start, bytes) = (message.as_ptr() as usize, size_of_val(message));
+    cache::prefetch_range::<FOR_WRITING>(start, bytes.min(AHEAD_BYTES));
+    move |slot| {
+        let offset = slot * size_of::<T>() + AHEAD_BYTES;
+        if offset < bytes {
+            cache::prefetch::<FOR_WRITING>(start + offset);
+        }
+    }
+}
+
+impl Selection {
+    /// Copies the selected entries of `u` into `message`.
+    pub(crate) fn pack<T: Value>(&self, u: &[T], message: &mut [T]) {
+        assert!(self.reach() <= u.len() && self.count() == message.len());
+        let (ahead, u, message) = (look_ahead::<T, true>(message), u.as_ptr(), message.as_mut_ptr());
+        // SAFETY: by the assertion, `walk` stays inside both slices, which do not overlap.
+        self.walk(ahead, |position, slot, count| unsafe {
+            u.add(position).copy_to_nonoverlapping(message.add(slot), count)
+        });
+    }
+
+    /// As [`Selection::pack`], past the caches.
+    ///
+    /// # Safety
+    /// [`cache::finish_streaming`] must come before any use of `message`.
+    pub(crate) unsafe fn stream<T: Value>(&self, u: &[T], message: &mut [T]) {
+        assert!(self.reach() <= u.len() && self.count() == message.len());
+        let (u, message) = (u.as_ptr(), message.as_mut_ptr());
+        // SAFETY: as in `pack`, and the caller's promise.
+        self.walk(
+            |_| (),
+            |position, slot, count| unsafe { cache::stream(u.add(position), message.add(slot), count) },
+        );
+    }
+
+    /// Folds `message` into the selected entries of `u`, in order.
+    pub(crate) fn fold<T: Value>(&self, u: &mut [T], message: &[T], op: Op) {
+        if message.is_empty() {
+            return;
+        }
+        assert!(self.reach() <= u.len() && self.count() == message.len());
+        let ahead = look_ahead::<T, false>(message);
+        let (u, message) = (u.as_mut_ptr(), message.as_ptr());
+        // SAFETY: by the assertion, `walk` stays inside both slices, which do not overlap.
+        with_op!(op, OP => self.walk(ahead, |position, slot, count| unsafe { fold_run(u.add(position), message.add(slot), count, OP) }));
+    }
+
+    /// Calls `visit(position, slot, count)` for each run of entries that are side by side, where
+    /// `slot` is the run's place in the message. Short runs have a `count` that the compiler knows.
+    /// `ahead(slot)` is called about once for each cache line, except within long runs.
+    #[inline(always)]
+    fn walk(&self, ahead: impl Fn(usize), visit: impl Fn(usize, usize, usize)) {
+        let mut slot = 0;
+        let mut next = |position: usize, count: usize, look: bool| {
+            if look {
+                ahead(slot);
+            }
+            visit(position, slot, count);
+            slot += count;
+        };
+        for piece in &self.pieces {
+            match piece {
+                Piece::List(indices) => {
+                    let (lines, rest) = indices.as_chunks::<8>();
+                    for line in lines {
+                        for (place, index) in line.iter().enumerate() {
+                            next(*index as usize, 1, place == 0);
+                        }
+                    }
+                    rest.iter().for_each(|index| next(*index as usize, 1, false));
+                }
+                Piece::Strips(starts) => starts.iter().for_each(|start| next(*start as usize, STRIP, true)),
+                Piece::Block(block) => match (block.extent[0], block.stride[0]) {
+                    (2, 1) => block.for_each_row(|row| next(row, 2, true)),
+                    (3, 1) => block.for_each_row(|row| next(row, 3, true)),
+                    (4, 1) => block.for_each_row(|row| next(row, 4, true)),
+                    (count, 1) => block.for_each_row(|row| next(row, count, false)),
+                    (count, stride) => block
+                        .for_each_row(|row| (0..count).for_each(|x| next(row + x * stride, 1, x % 8 == 0))),
+                },
+            }
+        }
+    }
+}
+
+/// # Safety
+/// Both must hold `count` values, and not overlap.
+#[inline(always)]
+unsafe fn fold_run<T: Value>(entries: *mut T, values: *const T, count: usize, op: Op) {
+    // SAFETY: the caller's promise.
+    let (entries, values) = unsafe {
+        (std::slice::from_raw_parts_mut(entries, count), std::slice::from_raw_parts(values, count))
+    };
+    if op == Op::Copy {
+        entries.copy_from_slice(values);
+    } else if let ([entry], [value]) = (&mut *entries, values) {
+        *entry = entry.fold_singly(*value, op);
+    } else {
+        entries.iter_mut().zip(values).for_each(|(entry, value)| *entry = entry.fold(*value, op));
+    }
+}

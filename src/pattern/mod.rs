@@ -1,0 +1,20 @@
+//! What a round moves and how it is folded: validation, layout, tiles and fold order. No MPI and no GPU calls.
+
+pub(crate) mod gather;
+mod layout;
+mod lists;
+mod loops;
+mod peers;
+mod runs;
+mod selection;
+mod sorting;
+#[cfg(test)]
+mod tests;
+pub(crate) mod tiles;
+
+pub use layout::{Layout, PeerLayout, PlanOptions};
+pub use lists::Lists;
+pub(crate) use peers::Pattern;
+pub use peers::Peer;
+pub(crate) use runs::Runs;
+pub use selection::{Block, Selection};

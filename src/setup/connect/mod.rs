@@ -1,0 +1,5 @@
+//! How each transport makes its links.
+
+pub(super) mod mpi;
+pub(super) mod near;
+pub(super) mod nvshmem;

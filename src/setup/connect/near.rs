@@ -1,0 +1,140 @@
+//! Links within a node: `shm`, and `ipc`, whose hosts share memory too.
+//!
+//! A shared host name only starts the attempt. The link counts once both ranks have opened each other's memory.
+
+use serde::{Deserialize, Serialize};
+
+use crate::core::{Error, Result, Status};
+use crate::link::device::direct::Direct;
+use crate::link::device::ipc;
+use crate::link::host::Shm;
+use crate::link::pairing::Pairing;
+use crate::setup::handshake::{Attempt, Handshake, Link, Want};
+use crate::sys::os::{Access, Invitation, Segment, Ticket};
+
+/// Whole arrays go through a receive buffer in steps of at most this size. Smaller steps were measured to be slower.
+const HOST_STEP_BYTES: usize = 1 << 20;
+const DEVICE_STEP_BYTES: usize = 4 << 20;
+
+type Offer = std::result::Result<(Ticket, Option<ipc::Offer>), String>;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Verdict {
+    failure: Option<String>,
+    /// Whether the failure was to open the peer's segment, which another kind of access may mend.
+    locked_out: bool,
+    /// Whether this rank may copy straight from the peer's own arrays.
+    reads_peer: bool,
+}
+
+/// What this rank has made for a peer that has not answered yet.
+struct Offered {
+    segment: Segment,
+    ticket: Ticket,
+    on_gpu: Option<ipc::Offered>,
+}
+
+/// A link that this rank has opened, before the peer's verdict.
+enum Opened {
+    Host(Box<Shm>, i32),
+    Device(Box<ipc::Ipc>),
+}
+
+/// The bytes that the link carries each way, and those that its shared host memory does.
+fn capacities(handshake: &Handshake, want: &Want) -> [[usize; 2]; 2] {
+    match handshake.gpu {
+        None => [want.capacities.unwrap_or([HOST_STEP_BYTES; 2]); 2],
+        Some(_) => [want.capacities.unwrap_or([DEVICE_STEP_BYTES; 2]), [Direct::NOTE_BYTES; 2]],
+    }
+}
+
+fn offer(handshake: &Handshake, want: &Want, access: Access) -> Result<(Offered, Invitation)> {
+    let [[_, on_gpu], [_, shared]] = capacities(handshake, want);
+    let (segment, invitation, ticket) = Shm::segment(shared, want.capacities.is_none(), access)?;
+    let on_gpu =
+        handshake.gpu.map(|gpu| ipc::Offered::new(gpu, on_gpu, handshake.stream_waits())).transpose()?;
+    Ok((Offered { segment, ticket, on_gpu }, invitation))
+}
+
+fn accept(
+    handshake: &Handshake,
+    want: &Want,
+    own: Offered,
+    ticket: &Ticket,
+    theirs: Option<ipc::Offer>,
+) -> Result<Opened> {
+    let [[on_gpu, _], [send, recv]] = capacities(handshake, want);
+    let pairing = Pairing { rank: want.rank, own: own.segment, peer: Segment::open(ticket)? };
+    let shm = Shm::new(pairing, send, recv, want.capacities.is_none());
+    Ok(match own.on_gpu.zip(theirs) {
+        None => Opened::Host(Box::new(shm), ticket.process),
+        Some((own, theirs)) => {
+            Opened::Device(Box::new(own.connect(theirs, shm, on_gpu, handshake.settings)?))
+        }
+    })
+}
+
+/// Returns each attempt, and whether another kind of access is worth one more.
+fn attempt(handshake: &Handshake, wants: &[&Want], access: Access) -> Result<Vec<(Attempt, bool)>> {
+    let (mut invitations, mut offered, mut offers) = (Vec::new(), Vec::new(), Vec::<(i32, Offer)>::new());
+    let why = |error: &Error| error.message().to_owned();
+    for want in wants {
+        let own = offer(handshake, want, access).map(|(own, invitation)| {
+            invitations.push(invitation);
+            own
+        });
+        let told = own.as_ref().map(|own| (own.ticket.clone(), own.on_gpu.as_ref().map(|own| own.offer)));
+        offers.push((want.rank, told.map_err(why)));
+        offered.push(own);
+    }
+    let (mut opened, mut verdicts) = (Vec::new(), Vec::new());
+    for ((want, own), theirs) in wants.iter().zip(offered).zip(handshake.bootstrap.swap(&offers)?) {
+        let mut verdict = Verdict::default();
+        let link = own.map_err(|error| why(&error)).and_then(|own| {
+            let (ticket, on_gpu) = theirs
+                .map_err(|error| why(&error))?
+                .map_err(|why| format!("on rank {}, {why}", want.rank))?;
+            verdict.reads_peer =
+                handshake.gpu.is_none() && handshake.settings.single_copy && ticket.owner_is_readable();
+            let link = accept(handshake, want, own, &ticket, on_gpu);
+            verdict.locked_out = link.as_ref().is_err_and(|error| error.status() == Status::Unreachable);
+            link.map_err(|error| why(&error))
+        });
+        verdict.failure = link.as_ref().err().cloned();
+        verdicts.push((want.rank, verdict));
+        opened.push(link);
+    }
+    let mut attempts = Vec::new();
+    for ((link, (rank, own)), theirs) in
+        opened.into_iter().zip(&verdicts).zip(handshake.bootstrap.swap(&verdicts)?)
+    {
+        let theirs = theirs?;
+        let attempt = link.and_then(|link| match (link, theirs.failure) {
+            (_, Some(why)) => Err(format!("on rank {rank}, {why}")),
+            (Opened::Device(ipc), None) => Ok(Link::Device(ipc)),
+            (Opened::Host(mut shm, process), None) => {
+                shm.readable = (own.reads_peer && theirs.reads_peer).then_some(process);
+                Ok(Link::Host(shm))
+            }
+        });
+        attempts.push((attempt, own.locked_out || theirs.locked_out));
+    }
+    Ok(attempts)
+}
+
+pub(in crate::setup) fn connect(handshake: &Handshake, wants: &[&Want]) -> Result<Vec<Attempt>> {
+    let elsewhere = |want: &&Want| Err(format!("the peer is on another host, {:?}", want.theirs.host));
+    let mut attempts: Vec<Attempt> = wants.iter().map(elsewhere).collect();
+    let mut open: Vec<usize> =
+        (0..wants.len()).filter(|index| wants[*index].theirs.host == handshake.own.host).collect();
+    for access in [Access::Descriptor, Access::Name] {
+        let tried: Vec<&Want> = open.iter().map(|index| wants[*index]).collect();
+        for (index, (attempt, again)) in
+            std::mem::take(&mut open).into_iter().zip(attempt(handshake, &tried, access)?)
+        {
+            attempts[index] = attempt;
+            open.extend(again.then_some(index));
+        }
+    }
+    Ok(attempts)
+}

@@ -1,0 +1,13 @@
+//! Set-up: collectives with a timeout, the handshake between peers, and the choice of transport.
+
+mod bootstrap;
+mod choice;
+mod connect;
+mod group;
+mod handshake;
+mod messages;
+
+pub(crate) use bootstrap::Bootstrap;
+pub(crate) use choice::{Connected, connect};
+pub(crate) use group::{Group, Kind, Seat};
+pub(crate) use handshake::{Handshake, Link, Want};

@@ -1,0 +1,133 @@
+//! The solver's device context.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::sync::Mutex;
+
+use super::driver::{Driver, Kind, Raw};
+use super::vendor::driver;
+use crate::core::error::ensure;
+use crate::core::{DeviceAddress, Result, lock, process};
+use crate::sys::os::HeldTraps;
+
+/// A CUDA context that the solver made, and what haloex keeps in it for the life of the process.
+#[derive(Debug)]
+pub struct DeviceContext {
+    context: Raw,
+    /// The address and number of a small allocation, which vanishes if the solver resets the device.
+    witness: (DeviceAddress, u64),
+    /// The kernels of each image that has been loaded, by the image's address.
+    pub(super) loaded: Mutex<Vec<(usize, &'static [Raw])>>,
+    /// Streams and events whose owners have gone. They are reused and never destroyed, so that a copy of a
+    /// handle cannot dangle.
+    pub(super) spare_streams: Mutex<VecDeque<Raw>>,
+    pub(super) spare_events: Mutex<VecDeque<Raw>>,
+    /// Set-up copies on this stream, which never holds a wait for a peer.
+    pub(super) copy_stream: Raw,
+    /// The GPU's identity, which is the same in every process, whichever GPUs each can see.
+    pub uuid: [u8; 16],
+    /// The number of multiprocessors.
+    pub processors: u32,
+    /// Whether this process reaches the GPU through MPS. Drivers before CUDA 12.3 do not say.
+    pub mps: bool,
+}
+
+/// Another name for [`DeviceContext`].
+pub use DeviceContext as Card;
+
+/// Keeps a [`DeviceContext`] current on this thread, and then brings back the one before.
+pub struct Current {
+    pushed: bool,
+    thread: PhantomData<*const ()>,
+}
+
+impl DeviceContext {
+    /// The context that is current on this thread.
+    pub fn current() -> Result<&'static Self> {
+        static KNOWN: Mutex<Vec<&'static DeviceContext>> = Mutex::new(Vec::new());
+        let driver = driver()?;
+        let context = driver.context()?;
+        ensure!(
+            context != 0,
+            Device,
+            "no CUDA context is current on this thread; call cudaSetDevice and cudaFree(0) first"
+        );
+        let mut known = lock(&KNOWN);
+        let alive = |gpu: &Self| allocation_id(driver, gpu.witness.0) == Some(gpu.witness.1);
+        if let Some(gpu) = known.iter().rev().find(|gpu| gpu.context == context && alive(gpu)) {
+            return Ok(gpu);
+        }
+        let gpu = Box::leak(Box::new(Self::describe(driver, context)?));
+        known.push(gpu);
+        Ok(gpu)
+    }
+
+    /// Makes the primary context of GPU `ordinal` current on this thread, as `cudaSetDevice` does.
+    pub fn select(ordinal: i32) -> Result<&'static Self> {
+        let (driver, _traps) = (driver()?, HeldTraps::new());
+        driver.select(ordinal)?;
+        Self::current()
+    }
+
+    fn describe(driver: &dyn Driver, context: Raw) -> Result<Self> {
+        let (_traps, ordinal) = (HeldTraps::new(), driver.ordinal()?);
+        let properties = driver.properties(ordinal)?;
+        // SAFETY: plain memory needs no handle.
+        let witness = unsafe { driver.allocate(1, Kind::Plain) }?;
+        Ok(Self {
+            context,
+            witness: (witness, allocation_id(driver, witness).unwrap_or(0)),
+            loaded: Mutex::default(),
+            spare_streams: Mutex::default(),
+            spare_events: Mutex::default(),
+            copy_stream: driver.create_stream()?,
+            uuid: properties.uuid,
+            processors: properties.processors.max(1) as u32,
+            mps: driver.runs_processes_at_once(ordinal),
+        })
+    }
+
+    /// Makes this context current, if it is not: a solver's second thread may have none.
+    #[inline]
+    pub fn enter(&self) -> Result<Current> {
+        let driver = driver()?;
+        let pushed = driver.context()? != self.context;
+        if pushed {
+            // SAFETY: the handle was current once, and the solver keeps its context while it uses haloex.
+            unsafe { driver.push_context(self.context) }?;
+        }
+        Ok(Current { pushed, thread: PhantomData })
+    }
+
+    /// Runs a clean-up call in this context, unless MPI has been finalized. The program may then be in its exit
+    /// handlers, with the driver gone, and what is left goes with the process.
+    pub(super) fn clean_up(&self, release: impl FnOnce(&dyn Driver)) {
+        if !process::is_ending()
+            && let (Ok(driver), Ok(_current)) = (driver(), self.enter())
+        {
+            release(driver);
+        }
+    }
+
+    /// Blocks until all work in this context is done.
+    pub fn synchronize(&self) -> Result<()> {
+        let _current = self.enter()?;
+        driver()?.synchronize()
+    }
+}
+
+fn allocation_id(driver: &dyn Driver, address: DeviceAddress) -> Option<u64> {
+    driver.locate(address.0).ok().flatten().map(|(allocation, _)| allocation.id)
+}
+
+impl Drop for Current {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pushed
+            && let Ok(driver) = driver()
+        {
+            // SAFETY: this thread pushed the context.
+            unsafe { driver.pop_context() };
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The GPU: contexts, memory, streams, kernels and graphs.
+//!
+//! All of them reach the vendor's driver through one narrow interface, and the driver is loaded at run time.
+
+mod context;
+mod cuda;
+mod driver;
+mod graph;
+mod kernel;
+mod memory;
+pub mod properties;
+mod sharers;
+mod stream;
+mod vendor;
+
+pub use context::{Card, Current, DeviceContext};
+pub(crate) use driver::{Allocation, Handle};
+pub use graph::Graph;
+pub use kernel::{Image, Kernel};
+pub use memory::{Buffer, Pinned};
+pub(crate) use memory::{Import, Registration, allocation_of, export};
+pub(crate) use sharers::Sharers;
+pub use stream::{Event, OwnedEvent, OwnedStream, Stream};
+pub use vendor::{ensure_driver, present};

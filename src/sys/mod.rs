@@ -1,0 +1,7 @@
+//! Thin safe wrappers over MPI, the GPU's driver and the operating system.
+
+pub mod gpu;
+pub mod mpi;
+pub mod os;
+pub(crate) mod trace;
+pub(crate) mod wait;
