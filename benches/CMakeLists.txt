@@ -8,3 +8,8 @@ add_executable(bench_adapters adapters.f90 indexed.f90 pattern.f90 ring.f90)
 target_link_libraries(bench_adapters PRIVATE haloex_solvers_double)
 haloex_add_mpi_test(NAME adapter_benchmark_checks_and_times_every_way COMMAND bench_adapters host 64 RANKS 2
   PRINTS "ring +64( +[0-9.]+){5}" "indexed +64( +[0-9.]+){5}")
+
+add_executable(bench_sections sections.f90)
+target_link_libraries(bench_sections PRIVATE haloex::fortran)
+haloex_add_mpi_test(NAME section_benchmark_checks_and_times_every_array COMMAND bench_sections RANKS 2
+  PRINTS "cells%rho( +[0-9.]+){2}")

@@ -1,68 +1,133 @@
-!> An array as the library sees it: an address, a size and an element type.
+!> An array as the library sees it: an address, a size, an element type and, where it matters, extents and strides.
 !>
 !> Every intent(in) dummy that holds the address of data has the `target` attribute. Without it, gfortran takes
 !> the data to be unchanged by the call, and goes on with old values.
 module haloex_array_mod
   use, intrinsic :: iso_c_binding, only: c_double, c_float, c_int32_t, c_int64_t, c_loc, c_null_ptr, c_ptr
-  use haloex_constants_mod, only: HALOEX_ELEMENT_UNKNOWN, HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, &
-    HALOEX_SIZE_NOT_CONTIGUOUS, HALOEX_SIZE_UNKNOWN
+  use haloex_constants_mod, only: HALOEX_ELEMENT_UNKNOWN, HALOEX_OK, HALOEX_SIZE_NOT_CONTIGUOUS, HALOEX_SIZE_UNKNOWN
+  use haloex_descriptor_mod, only: max_rank, read_descriptor
   implicit none
   private
-  public :: haloex_array_of, array_at, close_gaps, copy_back, handle_or_null
+  public :: haloex_array_of, all_with_extents, array_at, array_from_descriptor, array_in, handle_or_null, with_extents
 
-  !> Refers to memory that the caller owns, on the host or the device. The size counts elements.
+  !> The most separate arrays of one round.
+  integer, parameter :: max_arrays = 16
+
+  !> Refers to memory that the caller owns, on the host or the GPU. The size counts elements.
   !> The size and the element type are checked where they are given.
   type, bind(C), public :: haloex_array
     type(c_ptr) :: data = c_null_ptr
     integer(c_int64_t) :: size = HALOEX_SIZE_UNKNOWN
     integer(c_int32_t) :: element = HALOEX_ELEMENT_UNKNOWN
+    !> The bits that `haloex_array_describe` adds to the element type of a contiguous array. They are kept apart, in
+    !> what is padding to C, so that programs can go on comparing `element` with the constants.
+    integer(c_int32_t), private :: extents = 0
   end type haloex_array
 
-  !> Refers to an array of any rank, which must have the `target` attribute.
+  !> Refers to an array or a section of any rank, which must have the `target` attribute.
+  !>
+  !> The functions are bind(C) because gfortran gives any other procedure a temporary copy of `cells%rho`.
+  !> They are defined in haloex_array_of.f90.
   interface haloex_array_of
-    module procedure array_of_f32, array_of_f64, array_of_i32, array_of_i64
+    type(haloex_array) function array_of_f32(u) bind(C, name="haloex_fortran_array_of_f32")
+      import :: c_float, haloex_array
+      implicit none
+      real(c_float), intent(in), target :: u(..)
+    end function array_of_f32
+
+    type(haloex_array) function array_of_f64(u) bind(C, name="haloex_fortran_array_of_f64")
+      import :: c_double, haloex_array
+      implicit none
+      real(c_double), intent(in), target :: u(..)
+    end function array_of_f64
+
+    type(haloex_array) function array_of_i32(u) bind(C, name="haloex_fortran_array_of_i32")
+      import :: c_int32_t, haloex_array
+      implicit none
+      integer(c_int32_t), intent(in), target :: u(..)
+    end function array_of_i32
+
+    type(haloex_array) function array_of_i64(u) bind(C, name="haloex_fortran_array_of_i64")
+      import :: c_int64_t, haloex_array
+      implicit none
+      integer(c_int64_t), intent(in), target :: u(..)
+    end function array_of_i64
   end interface haloex_array_of
 
-  !> If `array`, which refers to `u`, has gaps, makes it refer to a copy without them. A `contiguous` dummy would
-  !> do the same, but for it gfortran copies every assumed-shape or pointer array, even one on the device.
-  interface close_gaps
-    module procedure close_gaps_f32, close_gaps_f64, close_gaps_i32, close_gaps_i64
-  end interface close_gaps
+  interface
+    type(haloex_array) function array_of_any(u, element) bind(C, name="haloex_fortran_array_of_any")
+      import :: c_int32_t, haloex_array
+      implicit none
+      type(*), intent(in), target :: u(..)
+      integer(c_int32_t), value :: element
+    end function array_of_any
 
-  !> Writes the copy that `close_gaps` made, if it made one, back to `u`.
-  interface copy_back
-    module procedure copy_back_f32, copy_back_f64, copy_back_i32, copy_back_i64
-  end interface copy_back
+    integer(c_int32_t) function c_describe(array, rank, extents, strides_bytes) bind(C, name="haloex_array_describe")
+      import :: c_int32_t, c_int64_t, haloex_array
+      implicit none
+      type(haloex_array), intent(inout) :: array
+      integer(c_int32_t), value :: rank
+      integer(c_int64_t), intent(in) :: extents(rank), strides_bytes(rank)
+    end function c_describe
+  end interface
 
 contains
 
-#define ELEMENT_TYPE real(c_float)
-#define ELEMENT_CODE HALOEX_F32
-#define TYPED_ARRAY_OF array_of_f32
-#define TYPED_CLOSE_GAPS close_gaps_f32
-#define TYPED_COPY_BACK copy_back_f32
-#include "haloex_array.inc"
+  !> The array that a C descriptor describes.
+  type(haloex_array) function array_from_descriptor(descriptor, element) result(array)
+    type(c_ptr), intent(in) :: descriptor
+    integer(c_int32_t), intent(in) :: element
+    integer(c_int64_t) :: extents(max_rank), strides_bytes(max_rank)
+    integer(c_int32_t) :: dimensions
+    logical :: has_gaps
 
-#define ELEMENT_TYPE real(c_double)
-#define ELEMENT_CODE HALOEX_F64
-#define TYPED_ARRAY_OF array_of_f64
-#define TYPED_CLOSE_GAPS close_gaps_f64
-#define TYPED_COPY_BACK copy_back_f64
-#include "haloex_array.inc"
+    array%element = element
+    call read_descriptor(descriptor, array%data, dimensions, extents, strides_bytes, has_gaps)
+    array%size = max(product(extents(:dimensions)), HALOEX_SIZE_UNKNOWN)
+    if (array%size == 0) then
+      array%data = c_null_ptr
+    else if (has_gaps) then
+      if (c_describe(array, dimensions, extents, strides_bytes) /= HALOEX_OK) array%size = HALOEX_SIZE_NOT_CONTIGUOUS
+    else if (dimensions > 1) then
+      if (c_describe(array, dimensions, extents, strides_bytes) == HALOEX_OK) array%extents = array%element - element
+      array%element = element
+    end if
+  end function array_from_descriptor
 
-#define ELEMENT_TYPE integer(c_int32_t)
-#define ELEMENT_CODE HALOEX_I32
-#define TYPED_ARRAY_OF array_of_i32
-#define TYPED_CLOSE_GAPS close_gaps_i32
-#define TYPED_COPY_BACK copy_back_i32
-#include "haloex_array.inc"
+  !> The array that a typed call was given. One without gaps takes a short cut, unless a grid needs its extents.
+  type(haloex_array) function array_in(u, element, needs_extents) result(array)
+    type(*), intent(in), target :: u(..)
+    integer(c_int32_t), intent(in) :: element
+    logical, intent(in) :: needs_extents
 
-#define ELEMENT_TYPE integer(c_int64_t)
-#define ELEMENT_CODE HALOEX_I64
-#define TYPED_ARRAY_OF array_of_i64
-#define TYPED_CLOSE_GAPS close_gaps_i64
-#define TYPED_COPY_BACK copy_back_i64
-#include "haloex_array.inc"
+    if (is_contiguous(u) .and. (rank(u) < 2 .or. .not. needs_extents)) then
+      array%element = element
+      array%size = max(size(u, kind=c_int64_t), HALOEX_SIZE_UNKNOWN)
+      if (array%size /= 0) array%data = c_loc(u)
+    else
+      array = array_of_any(u, element)
+    end if
+  end function array_in
+
+  !> The array with its extents where C looks for them, so that a grid's plan can check them.
+  type(haloex_array) function with_extents(array)
+    type(haloex_array), intent(in), target :: array
+
+    with_extents%data = array%data
+    with_extents%size = array%size
+    with_extents%element = ior(array%element, array%extents)
+  end function with_extents
+
+  !> The result has a fixed size so that a round needs no heap. C refuses more arrays than that before it reads any.
+  function all_with_extents(arrays) result(described)
+    type(haloex_array), intent(in), target :: arrays(:)
+    type(haloex_array) :: described(max_arrays)
+    integer :: i
+
+    do i = 1, min(size(arrays), max_arrays)
+      described(i) = with_extents(arrays(i))
+    end do
+  end function all_with_extents
 
   type(haloex_array) function array_at(address, elements) result(array)
     type(c_ptr), intent(in), target :: address

@@ -34,6 +34,9 @@ module haloex_constants_mod
 
   integer(c_int64_t), parameter, public :: HALOEX_SIZE_UNKNOWN = -1, HALOEX_SIZE_NOT_CONTIGUOUS = -2
 
+  !> As a `stride`, this says that each entry's components are side by side, as in q(nvar, i, j, k).
+  integer, parameter, public :: HALOEX_STRIDE_ADJACENT = -2
+
   !> Stands for MPI_COMM_WORLD, in code that has no MPI module at hand.
   integer(c_int32_t), parameter, public :: HALOEX_COMM_WORLD = -2147483647
 

@@ -1,8 +1,8 @@
 !> Gather-scatter by global ids. Module haloex passes on all that is public here.
 module haloex_gather_mod
   use, intrinsic :: iso_c_binding, only: c_associated, c_double, c_f_pointer, c_float, c_int32_t, c_int64_t, c_null_ptr, c_ptr
-  use haloex_array_mod, only: array_at, close_gaps, copy_back, haloex_array, haloex_array_of, handle_or_null
-  use haloex_constants_mod, only: HALOEX_MEMORY_HOST, HALOEX_OK, HALOEX_SIZE_UNKNOWN
+  use haloex_array_mod, only: array_at, array_in, haloex_array, haloex_array_of, handle_or_null
+  use haloex_constants_mod, only: HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_OK, HALOEX_SIZE_UNKNOWN
   use haloex_context_mod, only: context_handle, haloex_context, refuse
   use haloex_gather_c_mod, only: c_begin, c_begin_separate, c_create, c_end, c_end_separate, c_exchange, c_exchange_separate, &
     c_free, c_make_unique, c_progress, c_tune, c_wait
@@ -19,7 +19,6 @@ module haloex_gather_mod
   type, public :: haloex_gather
     private
     type(c_ptr) :: handle = c_null_ptr
-    logical :: on_host = .false.
   contains
     procedure, private :: create_i32, create_i64
     generic :: create => create_i32, create_i64
@@ -62,7 +61,6 @@ contains
     else if (array%size == HALOEX_SIZE_UNKNOWN) then
       status = refuse(context, unknown_size)
     else
-      gather%on_host = options%c%memory == HALOEX_MEMORY_HOST
       status = c_create(context_handle(context), array%data, array%size, flag_or(unique, .false.), options%c, gather%handle)
     end if
     call report(status, stat, errmsg)
@@ -271,24 +269,28 @@ contains
   end subroutine exchange_separate
 
 #define ELEMENT_TYPE real(c_float)
+#define ELEMENT_CODE HALOEX_F32
 #define TYPED_BEGIN begin_f32
 #define TYPED_END end_f32
 #define TYPED_EXCHANGE exchange_f32
 #include "haloex_gather.inc"
 
 #define ELEMENT_TYPE real(c_double)
+#define ELEMENT_CODE HALOEX_F64
 #define TYPED_BEGIN begin_f64
 #define TYPED_END end_f64
 #define TYPED_EXCHANGE exchange_f64
 #include "haloex_gather.inc"
 
 #define ELEMENT_TYPE integer(c_int32_t)
+#define ELEMENT_CODE HALOEX_I32
 #define TYPED_BEGIN begin_i32
 #define TYPED_END end_i32
 #define TYPED_EXCHANGE exchange_i32
 #include "haloex_gather.inc"
 
 #define ELEMENT_TYPE integer(c_int64_t)
+#define ELEMENT_CODE HALOEX_I64
 #define TYPED_BEGIN begin_i64
 #define TYPED_END end_i64
 #define TYPED_EXCHANGE exchange_i64

@@ -9,12 +9,8 @@
     type(c_ptr), intent(in), optional :: stream, event
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    ELEMENT_TYPE, allocatable, target :: copy(:)
-    type(haloex_array) :: array
 
-    array = haloex_array_of(u)
-    if (gather%on_host) call close_gaps(u, copy, array)
-    call begin_array(gather, array, op, transposed, components, stride, stream, event, stat, errmsg)
+    call begin_array(gather, array_in(u, ELEMENT_CODE, .false.), op, transposed, components, stride, stream, event, stat, errmsg)
   end subroutine TYPED_BEGIN
 
   subroutine TYPED_END(gather, u, components, stride, stream, stat, errmsg)
@@ -24,13 +20,8 @@
     type(c_ptr), intent(in), optional :: stream
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    ELEMENT_TYPE, allocatable, target :: copy(:)
-    type(haloex_array) :: array
 
-    array = haloex_array_of(u)
-    if (gather%on_host) call close_gaps(u, copy, array)
-    call end_array(gather, array, components, stride, stream, stat, errmsg)
-    call copy_back(copy, u)
+    call end_array(gather, array_in(u, ELEMENT_CODE, .false.), components, stride, stream, stat, errmsg)
   end subroutine TYPED_END
 
   subroutine TYPED_EXCHANGE(gather, u, op, transposed, components, stride, stream, stat, errmsg)
@@ -42,16 +33,12 @@
     type(c_ptr), intent(in), optional :: stream
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
-    ELEMENT_TYPE, allocatable, target :: copy(:)
-    type(haloex_array) :: array
 
-    array = haloex_array_of(u)
-    if (gather%on_host) call close_gaps(u, copy, array)
-    call exchange_array(gather, array, op, transposed, components, stride, stream, stat, errmsg)
-    call copy_back(copy, u)
+    call exchange_array(gather, array_in(u, ELEMENT_CODE, .false.), op, transposed, components, stride, stream, stat, errmsg)
   end subroutine TYPED_EXCHANGE
 
 #undef ELEMENT_TYPE
+#undef ELEMENT_CODE
 #undef TYPED_BEGIN
 #undef TYPED_END
 #undef TYPED_EXCHANGE

@@ -2,8 +2,8 @@
 module haloex_plan_mod
   use, intrinsic :: iso_c_binding, only: c_associated, c_double, c_float, c_int32_t, c_int64_t, c_loc, c_null_ptr, &
     c_ptr, c_sizeof
-  use haloex_array_mod, only: array_at, close_gaps, copy_back, haloex_array, haloex_array_of, handle_or_null
-  use haloex_constants_mod, only: HALOEX_MEMORY_HOST, HALOEX_OK, HALOEX_SIZE_NOT_CONTIGUOUS
+  use haloex_array_mod, only: all_with_extents, array_at, array_in, haloex_array, handle_or_null, with_extents
+  use haloex_constants_mod, only: HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_OK
   use haloex_context_mod, only: context_handle, haloex_context, refuse
   use haloex_lists_mod, only: c_lists, haloex_lists, view_lists
   use haloex_options_mod, only: components_or_one, fill_options, options_with_text, stride_or_zero
@@ -20,6 +20,8 @@ module haloex_plan_mod
   type, public :: haloex_plan
     private
     type(c_ptr) :: handle = c_null_ptr
+    !> Only a grid's plan checks an array's extents, so other plans are spared the cost of passing them.
+    logical :: on_grid = .false.
   contains
     procedure :: create => create_plan
     procedure :: free => free_plan
@@ -41,7 +43,7 @@ module haloex_plan_mod
       exchange_address, exchange_array, exchange_separate
   end type haloex_plan
 
-  !> Where a plan's values lie in its slabs, in entries. Peers are in ascending rank order.
+  !> Where a plan's values lie in its buffers, in entries. Peers are in ascending rank order.
   type, public :: haloex_layout
     integer :: element = 0, memory = 0
     integer(c_int64_t) :: length = 0, send_total = 0, recv_total = 0, slab_stride = 0
@@ -73,6 +75,7 @@ contains
     fault = ""
     status = c_free(plan%handle)
     if (c_associated(plan%handle)) fault = "the plan to be replaced is in use by another thread; give each thread its own"
+    plan%on_grid = .false.
     call view_lists(send, "send", send_view, fault)
     recv_address = c_null_ptr
     if (present(recv)) then
@@ -113,7 +116,7 @@ contains
     call report(status, stat, errmsg)
   end subroutine progress_plan
 
-  !> Waits for the rounds queued on the device, and reports their failure.
+  !> Waits for the rounds queued on the GPU, and reports their failure.
   subroutine wait_for_plan(plan, stat, errmsg)
     class(haloex_plan), intent(inout) :: plan
     integer, intent(out), optional :: stat
@@ -168,7 +171,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     integer(c_int32_t) :: status
 
-    status = c_begin(plan%handle, u, components_or_one(components), stride_or_zero(stride), &
+    status = c_begin(plan%handle, with_extents(u), components_or_one(components), stride_or_zero(stride), &
       handle_or_null(stream), handle_or_null(event))
     call report(status, stat, errmsg)
   end subroutine begin_array
@@ -192,7 +195,11 @@ contains
     character(*), intent(inout), optional :: errmsg
     integer(c_int32_t) :: status
 
-    status = c_begin_separate(plan%handle, u, size(u), handle_or_null(stream), handle_or_null(event))
+    if (plan%on_grid) then
+      status = c_begin_separate(plan%handle, all_with_extents(u), size(u), handle_or_null(stream), handle_or_null(event))
+    else
+      status = c_begin_separate(plan%handle, u, size(u), handle_or_null(stream), handle_or_null(event))
+    end if
     call report(status, stat, errmsg)
   end subroutine begin_separate
 
@@ -206,7 +213,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     integer(c_int32_t) :: status
 
-    status = c_end(plan%handle, u, components_or_one(components), stride_or_zero(stride), op, &
+    status = c_end(plan%handle, with_extents(u), components_or_one(components), stride_or_zero(stride), op, &
       handle_or_null(stream))
     call report(status, stat, errmsg)
   end subroutine end_array
@@ -232,7 +239,11 @@ contains
     character(*), intent(inout), optional :: errmsg
     integer(c_int32_t) :: status
 
-    status = c_end_separate(plan%handle, u, size(u), op, handle_or_null(stream))
+    if (plan%on_grid) then
+      status = c_end_separate(plan%handle, all_with_extents(u), size(u), op, handle_or_null(stream))
+    else
+      status = c_end_separate(plan%handle, u, size(u), op, handle_or_null(stream))
+    end if
     call report(status, stat, errmsg)
   end subroutine end_separate
 
@@ -246,7 +257,7 @@ contains
     character(*), intent(inout), optional :: errmsg
     integer(c_int32_t) :: status
 
-    status = c_exchange(plan%handle, u, components_or_one(components), stride_or_zero(stride), op, &
+    status = c_exchange(plan%handle, with_extents(u), components_or_one(components), stride_or_zero(stride), op, &
       handle_or_null(stream))
     call report(status, stat, errmsg)
   end subroutine exchange_array
@@ -272,44 +283,41 @@ contains
     character(*), intent(inout), optional :: errmsg
     integer(c_int32_t) :: status
 
-    status = c_exchange_separate(plan%handle, u, size(u), op, handle_or_null(stream))
+    if (plan%on_grid) then
+      status = c_exchange_separate(plan%handle, all_with_extents(u), size(u), op, handle_or_null(stream))
+    else
+      status = c_exchange_separate(plan%handle, u, size(u), op, handle_or_null(stream))
+    end if
     call report(status, stat, errmsg)
   end subroutine exchange_separate
 
 #define ELEMENT_TYPE real(c_float)
+#define ELEMENT_CODE HALOEX_F32
 #define TYPED_BEGIN begin_f32
 #define TYPED_END end_f32
 #define TYPED_EXCHANGE exchange_f32
 #include "haloex_plan.inc"
 
 #define ELEMENT_TYPE real(c_double)
+#define ELEMENT_CODE HALOEX_F64
 #define TYPED_BEGIN begin_f64
 #define TYPED_END end_f64
 #define TYPED_EXCHANGE exchange_f64
 #include "haloex_plan.inc"
 
 #define ELEMENT_TYPE integer(c_int32_t)
+#define ELEMENT_CODE HALOEX_I32
 #define TYPED_BEGIN begin_i32
 #define TYPED_END end_i32
 #define TYPED_EXCHANGE exchange_i32
 #include "haloex_plan.inc"
 
 #define ELEMENT_TYPE integer(c_int64_t)
+#define ELEMENT_CODE HALOEX_I64
 #define TYPED_BEGIN begin_i64
 #define TYPED_END end_i64
 #define TYPED_EXCHANGE exchange_i64
 #include "haloex_plan.inc"
-
-  !> Whether `u` has gaps that a copy can close. A copy is made by the host, so a device plan refuses the gaps.
-  logical function needs_copy(plan, u)
-    type(haloex_plan), intent(in) :: plan
-    type(haloex_array), intent(in) :: u
-    type(c_layout) :: totals
-
-    needs_copy = u%size == HALOEX_SIZE_NOT_CONTIGUOUS
-    if (needs_copy) needs_copy = c_get_layout(plan%handle, totals, c_sizeof(totals)) == HALOEX_OK
-    if (needs_copy) needs_copy = totals%memory == HALOEX_MEMORY_HOST
-  end function needs_copy
 
   type(c_ptr) function plan_handle(plan)
     type(haloex_plan), intent(in) :: plan
@@ -317,7 +325,7 @@ contains
     plan_handle = plan%handle
   end function plan_handle
 
-  !> Makes `plan` the owner of a handle that another C call created.
+  !> Makes `plan` the owner of a handle that the grid's C call created.
   subroutine adopt_plan(plan, handle)
     type(haloex_plan), intent(inout) :: plan
     type(c_ptr), intent(in) :: handle
@@ -325,5 +333,6 @@ contains
 
     ignored = c_free(plan%handle)
     plan%handle = handle
+    plan%on_grid = .true.
   end subroutine adopt_plan
 end module haloex_plan_mod

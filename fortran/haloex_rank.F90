@@ -24,9 +24,9 @@ module haloex_rank_mod
     integer :: node_rank = 0, node_rank_count = 1
     !> The node's communicator, which the handler owns. With mpi_f08 it is `MPI_Comm(node_comm)`.
     integer :: node_comm = -1
-    !> The card that this rank has taken, from 0; -1 for none.
+    !> The GPU that this rank has taken, from 0; -1 for none.
     integer :: device = -1
-    !> This rank's share of the node's memory, and of its card's.
+    !> This rank's share of the node's memory, and of its GPU's.
     integer(c_int64_t) :: host_memory_bytes = 0, device_memory_bytes = 0
     character(:), allocatable :: prefix
     character(:), allocatable, private :: facts
@@ -63,7 +63,7 @@ contains
     call report(status, stat, errmsg)
   end subroutine create_rank
 
-  !> Collective over all ranks. Takes a card and makes it current on this thread.
+  !> Collective over all ranks. Takes a GPU and makes it current on this thread.
   subroutine bind_device(me, stat, errmsg)
     class(haloex_rank), intent(inout) :: me
     integer, intent(out), optional :: stat
@@ -210,7 +210,7 @@ contains
     call report(c_elapsed(me%handle, seconds))
   end function elapsed
 
-  !> The number of cards that this rank can see; 0 where there is no driver.
+  !> The number of GPUs that this rank can see; 0 where there is no driver.
   integer function haloex_device_count()
     haloex_device_count = c_device_count()
   end function haloex_device_count
@@ -242,7 +242,7 @@ contains
     text = string_of(c_text)
   end function haloex_device_description
 
-  !> Waits for this thread's card, and reports a failure of any earlier work on it.
+  !> Waits for this thread's GPU, and reports a failure of any earlier work on it.
   subroutine haloex_device_check(stat, errmsg)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg

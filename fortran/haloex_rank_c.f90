@@ -18,7 +18,7 @@ module haloex_rank_c_mod
     character(kind=c_char) :: prefix(40)
   end type c_info
 
-  !> A card's sizes and limits. `haloex_device_name` gives the name as a string.
+  !> A GPU's sizes and limits. `haloex_device_name` gives the name as a string.
   type, bind(C), public :: haloex_device_properties
     character(kind=c_char) :: name(256) = c_null_char
     integer(c_int8_t) :: uuid(16) = 0

@@ -5,8 +5,8 @@ module haloex_ring_mod
 #ifdef HALOEX_HAVE_MPI_F08
   use mpi_f08, only: MPI_Comm
 #endif
-  use haloex_array_mod, only: close_gaps, copy_back, haloex_array, haloex_array_of, handle_or_null
-  use haloex_constants_mod, only: HALOEX_COMM_WORLD, HALOEX_MEMORY_HOST
+  use haloex_array_mod, only: array_in, haloex_array, handle_or_null
+  use haloex_constants_mod, only: HALOEX_COMM_WORLD, HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_MEMORY_HOST
   use haloex_ring_c_mod, only: c_copy, c_create, c_exchange, c_free, c_options, c_options_default, c_transport, c_wait, &
     c_wrap, haloex_halo
   use haloex_status_mod, only: report, to_c_text
@@ -19,7 +19,6 @@ module haloex_ring_mod
   type, public :: haloex_ring
     private
     type(c_ptr) :: handle = c_null_ptr
-    integer :: memory = HALOEX_MEMORY_HOST
   contains
     procedure, private :: create_from_handle
     generic :: create => create_from_handle
@@ -67,10 +66,7 @@ contains
     if (present(comm)) c_comm = comm
 
     status = c_free(ring%handle)
-    if (.not. c_associated(ring%handle)) then
-      ring%memory = options%memory
-      status = c_create(c_comm, options, ring%handle)
-    end if
+    if (.not. c_associated(ring%handle)) status = c_create(c_comm, options, ring%handle)
     call report(status, stat, errmsg)
   end subroutine create_from_handle
 
@@ -96,7 +92,7 @@ contains
     call report(c_free(ring%handle), stat, errmsg)
   end subroutine free_ring
 
-  !> Waits for the exchanges queued on the device, and reports their failure.
+  !> Waits for the exchanges queued on the GPU, and reports their failure.
   subroutine wait_for_ring(ring, stat, errmsg)
     class(haloex_ring), intent(inout) :: ring
     integer, intent(out), optional :: stat
@@ -125,7 +121,8 @@ contains
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
 
-    call report(run(ring, halos, count, stream, [prev, next]), stat, errmsg)
+    call report(c_exchange(ring%handle, halos, size(halos), int(count, c_int64_t), prev, next, handle_or_null(stream)), &
+                stat, errmsg)
   end subroutine exchange_halos
 
   !> The exchange of a rank that is its own neighbour on both sides. Needs no MPI.
@@ -137,24 +134,16 @@ contains
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
 
-    call report(run(ring, halos, count, stream), stat, errmsg)
+    call report(c_wrap(ring%handle, halos, size(halos), int(count, c_int64_t), handle_or_null(stream)), stat, errmsg)
   end subroutine wrap_halos
 
-  !> Exchanges with the previous and the next rank, or without `neighbours` wraps round.
-  integer(c_int32_t) function run(ring, halos, count, stream, neighbours) result(status)
-    type(haloex_ring), intent(in) :: ring
-    type(haloex_halo), intent(in), target :: halos(:)
-    integer, intent(in) :: count
-    type(c_ptr), intent(in), optional :: stream
-    integer, intent(in), optional :: neighbours(2)
+  type(haloex_halo) function halo_in(recv_start, recv_end, send_start, send_end, element) result(halo)
+    type(*), intent(in), target :: recv_start(..), recv_end(..), send_start(..), send_end(..)
+    integer(c_int32_t), intent(in) :: element
 
-    if (present(neighbours)) then
-      status = c_exchange(ring%handle, halos, size(halos), int(count, c_int64_t), neighbours(1), neighbours(2), &
-                          handle_or_null(stream))
-    else
-      status = c_wrap(ring%handle, halos, size(halos), int(count, c_int64_t), handle_or_null(stream))
-    end if
-  end function run
+    halo = haloex_halo(array_in(recv_start, element, .false.), array_in(recv_end, element, .false.), &
+                       array_in(send_start, element, .false.), array_in(send_end, element, .false.))
+  end function halo_in
 
   pure integer(c_int32_t) function memory_or_host(memory)
     integer, intent(in), optional :: memory
@@ -175,30 +164,30 @@ contains
   end subroutine copy_array
 
 #define ELEMENT_TYPE real(c_float)
+#define ELEMENT_CODE HALOEX_F32
 #define TYPED_EXCHANGE exchange_f32
 #define TYPED_WRAP wrap_f32
-#define TYPED_RUN run_f32
 #define TYPED_COPY copy_f32
 #include "haloex_ring.inc"
 
 #define ELEMENT_TYPE real(c_double)
+#define ELEMENT_CODE HALOEX_F64
 #define TYPED_EXCHANGE exchange_f64
 #define TYPED_WRAP wrap_f64
-#define TYPED_RUN run_f64
 #define TYPED_COPY copy_f64
 #include "haloex_ring.inc"
 
 #define ELEMENT_TYPE integer(c_int32_t)
+#define ELEMENT_CODE HALOEX_I32
 #define TYPED_EXCHANGE exchange_i32
 #define TYPED_WRAP wrap_i32
-#define TYPED_RUN run_i32
 #define TYPED_COPY copy_i32
 #include "haloex_ring.inc"
 
 #define ELEMENT_TYPE integer(c_int64_t)
+#define ELEMENT_CODE HALOEX_I64
 #define TYPED_EXCHANGE exchange_i64
 #define TYPED_WRAP wrap_i64
-#define TYPED_RUN run_i64
 #define TYPED_COPY copy_i64
 #include "haloex_ring.inc"
 end module haloex_ring_mod

@@ -122,8 +122,11 @@
 // In a `haloex_array`: the size is not checked.
 #define HALOEX_SIZE_UNKNOWN -1
 
-// In a `haloex_array`: a Fortran section with gaps, which every call refuses.
+// In a `haloex_array`: an array with gaps that are not described, which every call refuses.
 #define HALOEX_SIZE_NOT_CONTIGUOUS -2
+
+// As a `stride`: each entry's components lie side by side, as in `q[k][j][i][components]`.
+#define HALOEX_STRIDE_ADJACENT -2
 
 // Stands for MPI_COMM_WORLD wherever a communicator's Fortran handle is asked for.
 #define HALOEX_COMM_WORLD -2147483647
@@ -161,7 +164,8 @@ typedef struct haloex_ring haloex_ring;
 // `HALOEX_OK`, or one of the `HALOEX_ERROR_*` codes.
 typedef int32_t haloex_status;
 
-// Refers to a contiguous array that the caller owns, on the host or the device.
+// Refers to an array that the caller owns, on the host or the device. It is contiguous unless
+// `haloex_array_describe` says otherwise.
 typedef struct {
   // The first element.
   void *data;
@@ -353,6 +357,19 @@ typedef struct {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Tells haloex how an array of `rank` dimensions lies in memory, from the dimension that counts
+// fastest. `array` must hold the address of the first element and the element type; the call sets
+// its size, and adds the rest to the upper bits of `element`, where it stays valid in this process
+// for any array with the same extents and strides. Strides may be negative; null `strides_bytes`
+// mean a contiguous array. Calls then skip the gaps, and a grid's plan checks the extents.
+//
+// Ownership:
+// The lists are read during the call only. `*array` is unchanged after a failure.
+haloex_status haloex_array_describe(haloex_array *array,
+                                    int32_t rank,
+                                    const int64_t *extents,
+                                    const int64_t *strides_bytes);
 
 // Copies the first `count` elements of `src` to `dst`, both in `memory`; on the device, it queues
 // the copy on `stream`. One of the two must give its element type. Needs no MPI.
@@ -838,7 +855,7 @@ haloex_status haloex_ring_free(haloex_ring **ring);
 
 // Starts a round: reads the entries to send, and sends them. Only the plan's peers take part.
 // Component c of `u` starts at element `c * stride`; a `stride` of 0 means the plan's length, and
-// a known size must then be exactly `components` times that.
+// a known size must then be exactly `components` times that, as it must for HALOEX_STRIDE_ADJACENT.
 // A device plan queues the work on `stream` (a `cudaStream_t`; null is the default stream), behind
 // `event` (a `cudaEvent_t`) unless that is null. A host plan ignores both.
 //

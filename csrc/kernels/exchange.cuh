@@ -95,7 +95,7 @@ template <class Bits> struct Cursor {
 template <class Bits, class Fabric> __device__ inline bool push(const Round &args, u64 round, bool live) {
     for (Cursor<Bits> next(args.sends, args.u.components, round); next.count != 0;) {
         const Cursor<Bits> at = next;
-        const Bits *u = args.u.component<Bits>(at.component);
+        const auto u = args.u.component<Bits>(at.component);
         Bits values[UNROLL];
 #pragma unroll
         for (u32 i = 0; i < UNROLL; ++i) values[i] = at.positions[i] != NONE ? u[at.positions[i]] : 0;
@@ -125,7 +125,7 @@ template <class Type> __device__ inline void fold_tiles(const Round &args, u64 r
     typedef typename Type::Bits Bits;
     while (next.count != 0) {
         const Cursor<Bits> at = next;
-        Bits *u = args.u.component<Bits>(at.component);
+        const auto u = args.u.component<Bits>(at.component);
         Bits own[UNROLL], received[UNROLL];
 #pragma unroll
         for (u32 i = 0; i < UNROLL; ++i) {
@@ -148,7 +148,7 @@ template <class Type> __device__ inline void fold_groups(const Round &args, u64 
         const u32 index = item / args.u.components * Team::size() + Team::lane(), component = item % args.u.components;
         if (index >= args.group_count) continue;
         const Group group = args.groups[index];
-        Bits *entry = args.u.component<Bits>(component) + group.position;
+        Bits *entry = &args.u.component<Bits>(component)[group.position];
         Bits result = 0;
         for (u32 first = 0; first < group.count; first += UNROLL) {
             Bits values[UNROLL];

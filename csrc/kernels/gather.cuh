@@ -55,7 +55,7 @@ template <class Type> struct Walk {
 #pragma unroll
             for (u32 i = 0; i < IN_FLIGHT; ++i) points[i] = among(i, size) ? point(group(i), i % WIDTH) : 0;
             for (u32 component = 0; component < args.u.components; ++component) {
-                Bits *u = args.u.template component<Bits>(component);
+                const auto u = args.u.template component<Bits>(component);
                 Bits values[IN_FLIGHT];
 #pragma unroll
                 for (u32 i = 0; i < IN_FLIGHT; ++i) values[i] = among(i, reads) ? u[points[i]] : 0;
@@ -80,7 +80,7 @@ template <class Type> struct Walk {
     __device__ void large_groups() const {
         for (u32 group = threadIdx.x; group < batch.count; group += blockDim.x) {
             for (u32 component = 0; component < args.u.components; ++component) {
-                Bits *u = args.u.template component<Bits>(component);
+                const auto u = args.u.template component<Bits>(component);
                 Bits result = start(component, group);
 #pragma unroll 4
                 for (u32 member = 0; member < reads; ++member) result = Type::fold(result, u[point(group, member)], op);

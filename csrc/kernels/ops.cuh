@@ -50,14 +50,22 @@ typedef Float<double, u64, 0x7ff0000000000000ull, 0x7ff8000000000000ull> F64;
 typedef Integer<i32, u32> I32;
 typedef Integer<i64, u64> I64;
 
+// The entries of one component, which are a fixed step apart.
+template <class Bits> struct Strand {
+    char *start;
+    i64 step_bytes;
+
+    __device__ Bits &operator[](u32 position) const { return *reinterpret_cast<Bits *>(start + position * step_bytes); }
+};
+
 // The components of the caller's array (`Arrays` in src/core/field.rs).
 struct Arrays {
-    char *starts[16];
-    u64 stride_bytes;
+    i64 stride_bytes, step_bytes;
     u32 components;
     u32 separate;
+    char *starts[16];
 
-    template <class Bits> __device__ Bits *component(u32 index) const {
-        return reinterpret_cast<Bits *>(separate ? starts[index] : starts[0] + index * stride_bytes);
+    template <class Bits> __device__ Strand<Bits> component(u32 index) const {
+        return {separate ? starts[index] : starts[0] + index * stride_bytes, step_bytes};
     }
 };

@@ -1,65 +1,77 @@
-//! The caller's array in one call.
+//! The caller's arrays in one round.
 
+use std::borrow::Cow;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use super::address::Address;
+use super::array::{Array, Span};
 use super::element::{Element, Value};
 use super::error::{Result, ensure};
 use super::limits::{MAX_ARRAYS, MAX_COMPONENTS};
+use super::strand::Strand;
 
 /// The addresses of a field's components. Kernels take it as it is (`Arrays` in `ops.cuh`).
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrays {
-    starts: [usize; MAX_ARRAYS],
-    stride_bytes: usize,
+    stride_bytes: isize,
+    step_bytes: isize,
     components: u32,
     separate: u32,
-}
-
-/// All that the checks of a field depend on, so that an equal one need not be checked again.
-pub(crate) type Identity = (usize, usize, u32, Element, Option<usize>);
-
-/// An array with one or more components, borrowed for one call.
-#[derive(Debug)]
-pub struct Field<'a> {
-    arrays: Arrays,
-    element: Element,
-    /// Elements that each array holds, if the caller said.
-    size: Option<usize>,
-    borrow: PhantomData<&'a mut [u8]>,
+    starts: [usize; MAX_ARRAYS],
 }
 
 impl Arrays {
     pub(crate) const NONE: Self =
-        Self { starts: [0; MAX_ARRAYS], stride_bytes: 0, components: 0, separate: 0 };
+        Self { stride_bytes: 0, step_bytes: 0, components: 0, separate: 0, starts: [0; MAX_ARRAYS] };
+}
+
+/// All that the checks of a field depend on, so that an equal one need not be checked again.
+pub(crate) type Identity = (Array, usize, usize, usize, Element);
+
+/// An array with one or more components, or an array for each, borrowed for one call.
+#[derive(Debug)]
+pub struct Field<'a> {
+    /// Entry `p` of component `c` is element `c * stride + p * step` of this array.
+    whole: Array,
+    stride: usize,
+    step: usize,
+    /// Unless it is empty, it holds an array for each component in place of `whole`.
+    separate: Cow<'a, [Array]>,
+    components: usize,
+    element: Element,
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+fn span_of<T>(values: &mut [T]) -> Span {
+    Span { data: values.as_mut_ptr().cast(), size: Some(values.len()) }
 }
 
 impl<'a> Field<'a> {
     /// A host array of one component.
     pub fn new<T: Value>(values: &'a mut [T]) -> Self {
-        Self::assemble(T::ELEMENT, &[values.as_mut_ptr().cast()], Some(values.len()), 1, 0)
+        Self::assemble(T::ELEMENT, span_of(values).into(), 1, 0, 1)
     }
 
     /// A host array that holds `components` equal parts, one after the other.
     pub fn strided<T: Value>(values: &'a mut [T], components: usize) -> Result<Self> {
-        let (size, stride) = (values.len(), values.len() / components.max(1));
-        // SAFETY: the slice is borrowed for `'a` and holds `size` elements.
-        unsafe { Self::from_raw(T::ELEMENT, values.as_mut_ptr().cast(), Some(size), components, stride) }
+        let stride = values.len() / components.max(1);
+        // SAFETY: the slice is borrowed for `'a`, and the span is all of it.
+        unsafe { Self::of_array(T::ELEMENT, span_of(values).into(), components, Some(stride)) }
+    }
+
+    /// A host array in which each entry's `components` values lie side by side, as in Fortran's `q(nvar, i, j, k)`.
+    pub fn adjacent<T: Value>(values: &'a mut [T], components: usize) -> Result<Self> {
+        // SAFETY: the slice is borrowed for `'a`, and the span is all of it.
+        unsafe { Self::of_array(T::ELEMENT, span_of(values).into(), components, None) }
     }
 
     /// One host array for each component.
     pub fn separate<T: Value>(arrays: &'a mut [&mut [T]]) -> Result<Self> {
-        let size = arrays.iter().map(|array| array.len()).min();
-        let mut starts = [std::ptr::null_mut(); MAX_ARRAYS];
-        check_array_count(arrays.len())?;
-        starts
-            .iter_mut()
-            .zip(arrays.iter_mut())
-            .for_each(|(start, array)| *start = array.as_mut_ptr().cast());
-        // SAFETY: the slices are borrowed for `'a`, and each holds at least `size` elements.
-        unsafe { Self::from_raw_arrays(T::ELEMENT, &starts[..arrays.len()], size) }
+        let arrays = arrays.iter_mut().map(|values| span_of(values).into());
+        // SAFETY: the slices are borrowed for `'a`, and each span is all of one.
+        unsafe { Self::of_arrays(T::ELEMENT, arrays.collect()) }
     }
 
     /// A host or device array whose component `c` starts `c * stride` elements after `data`.
@@ -76,14 +88,23 @@ impl<'a> Field<'a> {
         components: usize,
         stride: usize,
     ) -> Result<Self> {
-        ensure!(components >= 1, InvalidArgument, "components is 0; pass at least 1");
-        ensure!(
-            components <= MAX_COMPONENTS,
-            Limit,
-            "components is {components}, past the limit of {MAX_COMPONENTS}; split the round"
-        );
-        ensure!(stride < 1 << 48, InvalidArgument, "stride is {stride}, more than any array holds");
-        Ok(Self::assemble(element, &[data], size, components, stride))
+        // SAFETY: the caller vouches for the array in the same words.
+        unsafe { Self::of_array(element, Span { data, size }.into(), components, Some(stride)) }
+    }
+
+    /// [`Field::adjacent`] for a host or device array.
+    ///
+    /// # Safety
+    /// As for [`Field::from_raw`].
+    #[inline]
+    pub unsafe fn from_raw_adjacent(
+        element: Element,
+        data: *mut c_void,
+        size: Option<usize>,
+        components: usize,
+    ) -> Result<Self> {
+        // SAFETY: the caller vouches for the array in the same words.
+        unsafe { Self::of_array(element, Span { data, size }.into(), components, None) }
     }
 
     /// One host or device array for each component. `size` is the size of the shortest, if known.
@@ -95,66 +116,133 @@ impl<'a> Field<'a> {
         arrays: &[*mut c_void],
         size: Option<usize>,
     ) -> Result<Self> {
+        // SAFETY: the caller vouches for each array in the same words.
+        unsafe { Self::of_arrays(element, arrays.iter().map(|&data| Span { data, size }.into()).collect()) }
+    }
+
+    /// Components that start `stride` elements apart, or without it are adjacent.
+    ///
+    /// # Safety
+    /// As for [`Field::from_raw`].
+    #[inline]
+    pub(crate) unsafe fn of_array(
+        element: Element,
+        array: Array,
+        components: usize,
+        stride: Option<usize>,
+    ) -> Result<Self> {
+        ensure!(components >= 1, InvalidArgument, "components is 0; pass at least 1");
+        ensure!(
+            components <= MAX_COMPONENTS,
+            Limit,
+            "components is {components}, past the limit of {MAX_COMPONENTS}; split the round"
+        );
+        let (stride, step) = stride.map_or((1, components), |stride| (stride, 1));
+        ensure!(stride < 1 << 48, InvalidArgument, "stride is {stride}, more than any array holds");
+        Ok(Self::assemble(element, array, components, stride, step))
+    }
+
+    /// # Safety
+    /// As for [`Field::from_raw`], for each array.
+    #[inline]
+    pub(crate) unsafe fn of_arrays(element: Element, arrays: Cow<'a, [Array]>) -> Result<Self> {
         check_array_count(arrays.len())?;
-        Ok(Self::assemble(element, arrays, size, arrays.len(), 0))
+        let one = Self::assemble(element, arrays[0], arrays.len(), 0, 1);
+        Ok(if arrays.len() == 1 { one } else { Self { separate: arrays, ..one } })
     }
 
     #[inline]
-    fn assemble(
-        element: Element,
-        pointers: &[*mut c_void],
-        size: Option<usize>,
-        components: usize,
-        stride: usize,
-    ) -> Self {
-        let mut starts = [0; MAX_ARRAYS];
-        starts.iter_mut().zip(pointers).for_each(|(start, pointer)| *start = *pointer as usize);
-        let arrays = Arrays {
-            starts,
-            stride_bytes: stride * element.bytes(),
-            components: components as u32,
-            separate: u32::from(pointers.len() > 1),
-        };
-        Self { arrays, element, size, borrow: PhantomData }
+    fn assemble(element: Element, whole: Array, components: usize, stride: usize, step: usize) -> Self {
+        let separate = Cow::Borrowed(&[][..]);
+        Self { whole, stride, step, separate, components, element, borrow: PhantomData }
     }
 
     /// The number of components.
     pub fn components(&self) -> usize {
-        self.arrays.components as usize
+        self.components
     }
 
     pub(crate) fn element(&self) -> Element {
         self.element
     }
 
-    /// The address of component `index`. The caller has checked which kind of memory it is.
+    /// The one array of all components, or one for each.
+    #[inline]
+    pub(crate) fn parts(&self) -> &[Array] {
+        if self.separate.is_empty() { std::slice::from_ref(&self.whole) } else { &self.separate }
+    }
+
+    /// The elements from one component to the next and from one entry to the next, or `None` for separate arrays.
+    #[inline]
+    pub(crate) fn stride_and_step(&self) -> Option<(usize, usize)> {
+        self.separate.is_empty().then_some((self.stride, self.step))
+    }
+
+    /// Whether some array is a section with gaps.
+    #[inline]
+    pub(crate) fn has_sections(&self) -> bool {
+        self.parts().iter().any(|array| array.with_gaps().is_some())
+    }
+
+    /// Where the first `reach` entries of a component lie.
+    #[inline]
+    pub(crate) fn strand(&self, component: usize, reach: usize) -> Strand {
+        match self.separate.get(component) {
+            Some(array) => array.strand(self.element, 0, 1, reach),
+            None => self.whole.strand(self.element, component * self.stride, self.step, reach),
+        }
+    }
+
+    /// Whether each component's entries are sure to lie side by side.
+    #[inline]
+    pub(crate) fn is_dense(&self) -> bool {
+        self.step == 1 && !self.has_sections()
+    }
+
+    /// The address of an entry.
+    #[inline]
+    fn entry(&self, component: usize, position: usize) -> usize {
+        match self.separate.get(component) {
+            Some(array) => array.address(self.element, position),
+            None => self.whole.address(self.element, component * self.stride + position * self.step),
+        }
+    }
+
+    /// The address of a component's first entry. The caller has checked which kind of memory it is.
     #[inline]
     pub(crate) fn component<A: Address>(&self, index: usize) -> A {
-        let Arrays { starts, stride_bytes, separate, .. } = &self.arrays;
-        A::from_bits(if *separate != 0 { starts[index] } else { starts[0] + index * stride_bytes })
-    }
-
-    /// The distance between components in elements, or `None` if each is an array of its own.
-    #[inline]
-    pub(crate) fn stride(&self) -> Option<usize> {
-        (self.arrays.separate == 0).then(|| self.arrays.stride_bytes / self.element.bytes())
-    }
-
-    /// The array with this index, of which a strided field has only one.
-    #[inline]
-    pub(crate) fn span(&self, index: usize) -> Span {
-        Span { data: self.arrays.starts[index] as *mut c_void, size: self.size }
+        A::from_bits(self.entry(index, 0))
     }
 
     /// Only a field that is one array has an identity.
     #[inline]
     pub(crate) fn identity(&self) -> Option<Identity> {
-        let Arrays { starts, stride_bytes, components, separate } = &self.arrays;
-        (*separate == 0).then_some((starts[0], *stride_bytes, *components, self.element, self.size))
+        self.separate.is_empty().then_some((
+            self.whole,
+            self.stride,
+            self.step,
+            self.components,
+            self.element,
+        ))
     }
 
-    pub(crate) fn arrays(&self) -> &Arrays {
-        &self.arrays
+    /// What kernels take, for a field that was checked for device memory.
+    #[inline]
+    pub(crate) fn arrays(&self) -> Arrays {
+        let first = self.entry(0, 0);
+        let mut arrays = Arrays {
+            step_bytes: self.entry(0, 1).wrapping_sub(first) as isize,
+            components: self.components as u32,
+            ..Arrays::NONE
+        };
+        // The components of a section need not be evenly spaced.
+        if !self.separate.is_empty() || (self.has_sections() && self.components <= MAX_ARRAYS) {
+            arrays.separate = 1;
+            (0..self.components).for_each(|component| arrays.starts[component] = self.entry(component, 0));
+        } else {
+            (arrays.starts[0], arrays.stride_bytes) = (first, self.entry(1, 0).wrapping_sub(first) as isize);
+        }
+        arrays
     }
 }
 
@@ -166,21 +254,4 @@ pub(crate) fn check_array_count(count: usize) -> Result<()> {
         "u is {count} separate arrays, past the limit of {MAX_ARRAYS}; pass one strided array instead"
     );
     Ok(())
-}
-
-/// The start of a contiguous host or device array.
-#[derive(Clone, Copy, Debug)]
-pub struct Span {
-    /// The first element.
-    pub data: *mut c_void,
-    /// The number of elements in the array, if known.
-    pub size: Option<usize>,
-}
-
-impl Span {
-    /// The caller has checked which kind of memory it is.
-    #[inline]
-    pub(crate) fn address<A: Address>(self) -> A {
-        A::from_bits(self.data as usize)
-    }
 }

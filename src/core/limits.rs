@@ -15,6 +15,12 @@ pub const MAX_COMPONENTS: usize = 1024;
 /// Components of one round that are given as separate arrays; their addresses are kernel arguments.
 pub const MAX_ARRAYS: usize = 16;
 
+/// Dimensions of an array whose extents and strides are given.
+pub const MAX_RANK: usize = 15;
+
+/// Different extents and strides that one process can describe. An array's last extent does not count.
+pub const MAX_SECTIONS: usize = 1 << 20;
+
 /// Fields of one ring exchange.
 pub const MAX_RING_FIELDS: usize = 8;
 

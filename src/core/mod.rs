@@ -1,19 +1,23 @@
 //! The types that all layers share. Nothing here calls MPI or a GPU driver.
 
 mod address;
+pub(crate) mod array;
 pub(crate) mod element;
 pub(crate) mod error;
 pub(crate) mod field;
 pub mod limits;
 mod lock;
 pub(crate) mod process;
+pub(crate) mod section;
 pub(crate) mod settings;
+pub(crate) mod strand;
 mod transport;
 
 pub(crate) use address::{Address, DeviceAddress, HostAddress};
+pub use array::Span;
 pub use element::{Element, Memory, Op, Value};
 pub use error::{Error, Result, Status};
-pub use field::{Field, Span};
+pub use field::Field;
 pub(crate) use lock::lock;
 pub use process::VERSION;
 pub use settings::SETTINGS;

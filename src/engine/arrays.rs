@@ -1,11 +1,15 @@
 //! The checks of a caller's arrays, which every front makes before a call changes anything.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
+use crate::core::array::Array;
 use crate::core::error::{bail, ensure};
 use crate::core::field::Identity;
+use crate::core::limits::MAX_ARRAYS;
+use crate::core::strand::Strand;
 use crate::core::{Element, Field, Memory, Result, Span};
 use crate::pattern::PlanOptions;
+use crate::pattern::shapes::{Spacing, check_shape};
 use crate::sys::gpu::{Allocation, allocation_of};
 use crate::sys::os;
 
@@ -55,29 +59,134 @@ pub(crate) fn admit(
     check_field(u, options.memory, reach).map(|()| admitted)
 }
 
+/// One of a round's arrays, as messages name it.
+#[derive(Clone, Copy)]
+struct Name(Option<(&'static str, usize)>);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.map_or(Ok(()), |(noun, index)| write!(f, "{noun} {} of ", index + 1))?;
+        f.write_str("u")
+    }
+}
+
+/// Compares the extents of the arrays that give them with those of a grid.
+#[inline]
+pub(crate) fn check_shapes(u: &Field, shape: &[usize]) -> Result<()> {
+    match u.stride_and_step() {
+        Some((stride, step)) => {
+            let spacing = Spacing { stride: (u.components() > 1).then_some(stride), step };
+            check_shape(Name(None), &u.parts()[0], spacing, shape)
+        }
+        None => u.parts().iter().enumerate().try_for_each(|(index, array)| {
+            check_shape(Name(Some(("component", index))), array, Spacing::SINGLE, shape)
+        }),
+    }
+}
+
 /// Checks that the first `reach` entries of each component are in `memory`.
 #[inline]
 fn check_field(u: &Field, memory: Memory, reach: usize) -> Result<()> {
-    let (components, element) = (u.components(), u.element());
     if reach == 0 {
         return Ok(());
-    } else if let Some(stride) = u.stride() {
-        ensure!(
-            components == 1 || stride >= reach,
-            InvalidArgument,
-            "stride is {stride} but the plan uses {reach} entries of each component; pass the length of one component"
-        );
-        return check_span(u.span(0), "u", element, memory, (components - 1) * stride + reach).map(drop);
     }
-    for index in 0..components {
-        check_span(u.span(index), format_args!("component {} of u", index + 1), element, memory, reach)?;
-        if let Some(twin) = (0..index).find(|&other| u.span(other).data == u.span(index).data) {
+    let Some((stride, step)) = u.stride_and_step() else {
+        return check_separate(u, "component", memory, 0..u.components(), |_| reach);
+    };
+    let components = u.components();
+    ensure!(
+        components == 1 || step > 1 || stride >= reach,
+        InvalidArgument,
+        "stride is {stride} but the plan uses {reach} entries of each component; pass the length of one component"
+    );
+    let count = (components - 1) * stride + (reach - 1) * step + 1;
+    check_array(Name(None), &u.parts()[0], u.element(), memory, count)?;
+    if memory == Memory::Device && u.has_sections() {
+        check_steps(u, |_| Name(None), 0..components, |_| reach)?;
+    }
+    Ok(())
+}
+
+fn check_separate(
+    u: &Field,
+    noun: &'static str,
+    memory: Memory,
+    used: impl Iterator<Item = usize> + Clone,
+    reach: impl Fn(usize) -> usize,
+) -> Result<()> {
+    let (arrays, name) = (u.parts(), |index| Name(Some((noun, index))));
+    for index in used.clone().filter(|index| reach(*index) > 0) {
+        check_array(name(index), &arrays[index], u.element(), memory, reach(index))?;
+        if let Some(twin) = arrays[..index].iter().position(|other| other.start == arrays[index].start) {
             bail!(
                 InvalidArgument,
-                "components {} and {} of u are the same array; pass it once",
+                "{noun}s {} and {} of u are the same array; pass it once",
                 twin + 1,
                 index + 1
             );
+        }
+    }
+    if !u.has_sections() {
+        return Ok(());
+    }
+    // A row that crosses another of the arrays is easy to write in Fortran, and would be folded twice.
+    for index in used.clone().filter(|index| arrays[*index].with_gaps().is_some()) {
+        let crosses = |other: &usize| {
+            let offset = arrays[index].start.wrapping_sub(arrays[*other].start);
+            arrays[*other].with_gaps().is_none() && offset < reach(*other) * u.element().bytes()
+        };
+        if let Some(other) = used.clone().find(crosses) {
+            bail!(
+                InvalidArgument,
+                "{} is an array section with gaps that starts inside {noun} {}; pass arrays that do not overlap",
+                name(index),
+                other + 1
+            );
+        }
+    }
+    if memory == Memory::Device { check_steps(u, name, used, reach) } else { Ok(()) }
+}
+
+/// Checks that the array holds `count` elements in `memory`. How far a device section stretches is checked apart.
+#[inline]
+fn check_array(name: Name, array: &Array, element: Element, memory: Memory, count: usize) -> Result<()> {
+    let is_long_enough = array.size.is_none_or(|size| size >= count);
+    let count = if array.with_gaps().is_some() && is_long_enough { 1 } else { count };
+    check_span(array.span(), name, element, memory, count).map(drop)
+}
+
+/// Kernels take one step for all of a round's entries, and list the starts of only so many components.
+fn check_steps(
+    u: &Field,
+    name: impl Fn(usize) -> Name,
+    used: impl Iterator<Item = usize>,
+    reach: impl Fn(usize) -> usize,
+) -> Result<()> {
+    let (mut common_step, bytes) = (None, u.element().bytes());
+    let start_of = |component| u.strand(component, reach(component)).start;
+    for component in used {
+        let (name, reach) = (name(component), reach(component));
+        let strand @ Strand { start, step_bytes, gaps } = u.strand(component, reach);
+        let is_spaced_evenly = || {
+            start == start_of(0).wrapping_add(start_of(1).wrapping_sub(start_of(0)).wrapping_mul(component))
+        };
+        ensure!(
+            gaps.is_none() && (u.components() <= MAX_ARRAYS || is_spaced_evenly()),
+            InvalidArgument,
+            "{name} is an array section with gaps of different lengths, which the GPU does not take; pass the whole \
+             array, or a section whose entries are evenly spaced"
+        );
+        let common_step = *common_step.get_or_insert(step_bytes);
+        ensure!(
+            step_bytes == common_step || reach < 2,
+            InvalidArgument,
+            "the entries of {name} are {step_bytes} bytes apart but those of the first are {common_step}; on the GPU, \
+             pass arrays with the same gaps"
+        );
+        if reach > 0 {
+            let last = strand.address(reach - 1);
+            let lowest = Span { data: start.min(last) as _, size: None };
+            check_span(lowest, name, u.element(), Memory::Device, start.abs_diff(last) / bytes + 1)?;
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use super::round::Round;
 use crate::core::error::filled;
+use crate::core::strand::Strand;
 use crate::core::{DeviceAddress, Field, HostAddress, Result};
 
 /// The first entries of each component of an array, at one moment.
@@ -12,25 +13,37 @@ pub(crate) struct Snapshot {
     components: Vec<(usize, Vec<u8>)>,
 }
 
+/// The lowest address of a checked device strand, whose entries are evenly spaced, and all bytes up to its highest.
+fn fetch(strand: &Strand, count: usize, element_bytes: usize, round: &Round) -> Result<(usize, Vec<u8>)> {
+    let (last, stream) = (strand.address(count - 1), round.lane.stream);
+    let (lowest, mut bytes) =
+        (strand.start.min(last), filled(strand.start.abs_diff(last) + element_bytes, 0u8)?);
+    // SAFETY: the checks found that stretch within one device allocation, and the copy is waited for.
+    unsafe { stream.copy_between(HostAddress::of(bytes.as_mut_ptr()), DeviceAddress(lowest), bytes.len()) }?;
+    stream.synchronize().map(|()| (lowest, bytes))
+}
+
 impl Snapshot {
     /// Copies `count` entries of each component of a checked `u`, once the work on the round's stream is done. While
     /// a graph is captured there is nothing to copy.
     pub(crate) fn of(u: &Field, count: usize, round: &Round) -> Result<Self> {
-        let (element_bytes, stream) = (u.element().bytes(), round.lane.stream);
+        let element_bytes = u.element().bytes();
         let copy = |component: usize| {
-            let (address, mut copy) =
-                (u.component::<HostAddress>(component), filled(count * element_bytes, 0u8)?);
-            let (bytes, to) = (copy.len(), HostAddress::of(copy.as_mut_ptr()));
-            // SAFETY: the field holds that many bytes in the round's kind of memory, and the copy is waited for.
-            unsafe {
-                match round.gpu {
-                    Some(_) => stream
-                        .copy_between(to, u.component::<DeviceAddress>(component), bytes)
-                        .and_then(|()| stream.synchronize())?,
-                    None => copy.copy_from_slice(address.values(bytes)),
-                }
+            let (strand, mut copy) = (u.strand(component, count), filled(count * element_bytes, 0u8)?);
+            let fetched = round
+                .gpu
+                .filter(|_| count > 0)
+                .map(|_| fetch(&strand, count, element_bytes, round))
+                .transpose()?;
+            for (position, entry) in copy.chunks_exact_mut(element_bytes).enumerate() {
+                let address = strand.address(position);
+                entry.copy_from_slice(match &fetched {
+                    Some((lowest, bytes)) => &bytes[address - lowest..][..element_bytes],
+                    // SAFETY: the field was checked to hold this entry in host memory.
+                    None => unsafe { HostAddress(address).values(element_bytes) },
+                });
             }
-            Ok((address.0, copy))
+            Ok((strand.start, copy))
         };
         let components = if round.lane.capturing { 0 } else { u.components() };
         Ok(Self { element_bytes, components: (0..components).map(copy).collect::<Result<_>>()? })

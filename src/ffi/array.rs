@@ -5,11 +5,18 @@ use std::fmt::Display;
 
 use super::constants::{HALOEX_ELEMENT_UNKNOWN, HALOEX_SIZE_NOT_CONTIGUOUS, HALOEX_SIZE_UNKNOWN};
 use super::{args, guard, haloex_status};
+use crate::core::array::Array;
 use crate::core::error::{bail, ensure};
-use crate::core::{Element, Memory, Result, Span};
+use crate::core::section::{Section, check_rank};
+use crate::core::{Element, Memory, Result};
+use crate::front::ring::Run;
 use crate::sys::gpu::Stream;
 
-/// Refers to a contiguous array that the caller owns, on the host or the device.
+/// The bits of `element` that hold the type. Those above them hold the number of a [`Section`], or 0.
+const TYPE_BITS: u32 = 8;
+
+/// Refers to an array that the caller owns, on the host or the device. It is contiguous unless
+/// `haloex_array_describe` says otherwise.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct haloex_array {
@@ -22,11 +29,33 @@ pub struct haloex_array {
 }
 
 impl haloex_array {
+    /// The code of the element type, and the section that `haloex_array_describe` added to it. Bits that it did not
+    /// write stay in the code, which is then refused as no type's.
+    #[inline]
+    fn split(&self) -> (i32, Option<&'static Section>) {
+        let code = self.element & ((1 << TYPE_BITS) - 1);
+        let is_of_type = |section: &&Section| {
+            Element::try_from(code).is_ok_and(|held| held.bytes() == section.element_bytes())
+        };
+        match Section::numbered((self.element >> TYPE_BITS) as usize).filter(is_of_type) {
+            Some(section) => (code, Some(section)),
+            None => (self.element, None),
+        }
+    }
+
+    /// The code of the element type, which may be HALOEX_ELEMENT_UNKNOWN.
+    #[inline]
+    pub(super) fn element_code(&self) -> i32 {
+        self.split().0
+    }
+
     /// The array, if it can hold `element`s. `name` is the argument's.
     #[inline]
-    pub(super) fn span(&self, name: impl Display, element: Element) -> Result<Span> {
-        if self.element != element as i32 && self.element != HALOEX_ELEMENT_UNKNOWN {
-            let held = Element::try_from(self.element).map_err(|error| error.within(&name))?;
+    pub(super) fn array(&self, name: impl Display, element: Element) -> Result<Array> {
+        let (code, section) =
+            if self.element == element as i32 { (self.element, None) } else { self.split() };
+        if code != element as i32 && code != HALOEX_ELEMENT_UNKNOWN {
+            let held = Element::try_from(code).map_err(|error| error.within(&name))?;
             bail!(
                 InvalidArgument,
                 "{name} holds {held} but the exchange was set up for {element}; use one type for both"
@@ -40,8 +69,38 @@ impl haloex_array {
             ..0 => bail!(InvalidArgument, "{name} has size {}; pass its number of elements", self.size),
             size => Some(size as usize),
         };
-        Ok(Span { data: self.data, size })
+        Ok(Array { start: self.data as usize, size, section })
     }
+}
+
+/// Tells haloex how an array of `rank` dimensions lies in memory, from the dimension that counts
+/// fastest. `array` must hold the address of the first element and the element type; the call sets
+/// its size, and adds the rest to the upper bits of `element`, where it stays valid in this process
+/// for any array with the same extents and strides. Strides may be negative; null `strides_bytes`
+/// mean a contiguous array. Calls then skip the gaps, and a grid's plan checks the extents.
+///
+/// # Safety
+/// The lists are read during the call only. `*array` is unchanged after a failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn haloex_array_describe(
+    array: *mut haloex_array,
+    rank: i32,
+    extents: *const i64,
+    strides_bytes: *const i64,
+) -> haloex_status {
+    // SAFETY: the header asks for a writable array, and for `rank` values in each list that is not null.
+    guard(|| unsafe {
+        let (given, rank) = (*args::input("array", array)?, args::count("rank", rank)?);
+        check_rank(rank)?;
+        let element = Element::try_from(given.element_code())?;
+        let strides = (!strides_bytes.is_null()).then(|| args::slice("strides_bytes", strides_bytes, rank));
+        let (size, section) =
+            Section::of_extents(element, args::slice("extents", extents, rank)?, strides.transpose()?)?;
+        let number = section.map_or(0, |section| section.number as i32);
+        (*array).size = size.map_or(HALOEX_SIZE_UNKNOWN, |size| size as i64);
+        (*array).element = element as i32 | number << TYPE_BITS;
+        Ok(())
+    })
 }
 
 /// Copies the first `count` elements of `src` to `dst`, both in `memory`; on the device, it queues
@@ -57,17 +116,21 @@ pub unsafe extern "C" fn haloex_copy(
     memory: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for arrays that live until the copy has run, and for a live stream.
     guard(|| unsafe {
         let (dst, src) = (args::input("dst", dst)?, args::input("src", src)?);
-        let element = if dst.element == HALOEX_ELEMENT_UNKNOWN { src.element } else { dst.element };
+        let element = if dst.element == HALOEX_ELEMENT_UNKNOWN { src } else { dst }.element_code();
         ensure!(
             element != HALOEX_ELEMENT_UNKNOWN,
             InvalidArgument,
             "neither dst nor src has an element type; give one"
         );
         let (element, memory) = (Element::try_from(element)?, Memory::try_from(memory)?);
-        let (to, from) = (dst.span("dst", element)?, src.span("src", element)?);
-        crate::front::copy(element, memory, to, from, args::count("count", count)?, Stream::from_raw(stream))
+        let (to, from) = (dst.array("dst", element)?, src.array("src", element)?);
+        Run { element, memory, count: args::count("count", count)? }.copy(
+            &to,
+            &from,
+            Stream::from_raw(stream),
+        )
     })
 }

@@ -75,8 +75,11 @@ pub const HALOEX_TRANSPORT_LOCAL: i32 = 6;
 
 /// In a `haloex_array`: the size is not checked.
 pub const HALOEX_SIZE_UNKNOWN: i64 = -1;
-/// In a `haloex_array`: a Fortran section with gaps, which every call refuses.
+/// In a `haloex_array`: an array with gaps that are not described, which every call refuses.
 pub const HALOEX_SIZE_NOT_CONTIGUOUS: i64 = -2;
+
+/// As a `stride`: each entry's components lie side by side, as in `q[k][j][i][components]`.
+pub const HALOEX_STRIDE_ADJACENT: i64 = -2;
 
 /// Stands for MPI_COMM_WORLD wherever a communicator's Fortran handle is asked for.
 pub const HALOEX_COMM_WORLD: i32 = -2147483647;

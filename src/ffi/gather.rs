@@ -6,7 +6,7 @@ use super::array::haloex_array;
 use super::context::haloex_context;
 use super::handle::{self, Handle};
 use super::plan::{create_collectively, haloex_plan_options};
-use super::round::{Components, write_ready};
+use super::round::{ARRAY_ROOM, Components, write_ready};
 use super::{args, guard, haloex_status};
 use crate::core::Result;
 use crate::front::gather_scatter::{Direction, Gather, make_unique};
@@ -107,7 +107,8 @@ unsafe fn run(
     guard(|| {
         // SAFETY: the caller's promise.
         handle::with(gather, |gather| unsafe {
-            let u = components.field(gather.options().element, gather.length(), u, count);
+            let mut room = ARRAY_ROOM;
+            let u = components.field(gather.options().element, gather.length(), u, count, &mut room);
             let stream = Stream::from_raw(stream);
             u.and_then(|mut u| match call {
                 GatherCall::Begin { op, direction, event } => {

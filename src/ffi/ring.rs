@@ -8,12 +8,14 @@ use super::array::haloex_array;
 use super::constants::{HALOEX_COMM_WORLD, HALOEX_F64, HALOEX_MEMORY_HOST, HALOEX_TRANSPORT_NONE};
 use super::handle::{self, Handle};
 use super::{guard, haloex_status};
+use crate::core::array::Array;
 use crate::core::error::ensure;
 use crate::core::limits::MAX_RING_FIELDS;
 use crate::core::{Element, Result, Span};
-use crate::front::ring::LazyRing;
+use crate::front::ring::{HALO_ARRAYS, LazyRing};
 use crate::front::{Halo, Ring};
 use crate::sys::gpu::Stream;
+use crate::sys::mpi;
 
 /// Exchanges contiguous halos with a previous and a next rank, with no collective set-up.
 pub struct haloex_ring;
@@ -67,16 +69,34 @@ unsafe impl Options for haloex_ring_options {
     };
 }
 
-/// Converts the halos' descriptions, and gives them to `body`.
+impl haloex_halo {
+    /// The arrays, in the order of [`HALO_ARRAYS`].
+    #[inline]
+    fn arrays(&self, field: usize, element: Element) -> Result<[Array; 4]> {
+        let array = |array: &haloex_array, place: usize| {
+            array.array(format_args!("{} of field {}", HALO_ARRAYS[place], field + 1), element)
+        };
+        Ok([
+            array(&self.recv_start, 0)?,
+            array(&self.recv_end, 1)?,
+            array(&self.send_start, 2)?,
+            array(&self.send_end, 3)?,
+        ])
+    }
+}
+
+/// Converts the halos' descriptions, and gives them to `body`. `sides` says whether there is a previous and a next rank.
 ///
 /// # Safety
-/// `halos` must be null, or `fields` of them must be readable there.
+/// `halos` must be null, or `fields` of them must be readable there and be as they say.
 #[inline]
 unsafe fn with_halos(
-    element: Element,
+    ring: &mut LazyRing,
     halos: *const haloex_halo,
     fields: i32,
-    body: impl FnOnce(&[Halo]) -> Result<()>,
+    count: usize,
+    sides: impl FnOnce() -> [bool; 2],
+    body: impl FnOnce(&mut LazyRing, &[Halo]) -> Result<()>,
 ) -> Result<()> {
     ensure!(fields >= 1, InvalidArgument, "fields is {fields}; pass at least one halo");
     let fields = fields as usize;
@@ -89,18 +109,26 @@ unsafe fn with_halos(
     let mut converted = [const { Halo { recv_start: NONE, recv_end: NONE, send_start: NONE, send_end: NONE } };
         MAX_RING_FIELDS];
     // SAFETY: the caller lends `fields` halos for this call.
-    for (index, halo) in unsafe { args::slice("halos", halos, fields) }?.iter().enumerate() {
-        let span = |array: &haloex_array, name: &str| {
-            array.span(format_args!("{name} of field {}", index + 1), element)
-        };
+    let (halos, element) = (unsafe { args::slice("halos", halos, fields) }?.iter().enumerate(), ring.element);
+    for (index, halo) in halos.clone() {
+        let arrays = halo.arrays(index, element)?;
+        if arrays.iter().any(|array| array.with_gaps().is_some()) {
+            let mut all = [arrays; MAX_RING_FIELDS];
+            halos.clone().try_for_each(|(index, halo)| {
+                halo.arrays(index, element).map(|arrays| all[index] = arrays)
+            })?;
+            // SAFETY: the arrays are as the caller of the export describes them.
+            return unsafe { ring.with_sections(&all[..fields], count, sides(), body) };
+        }
+        let [recv_start, recv_end, send_start, send_end] = &arrays;
         converted[index] = Halo {
-            recv_start: span(&halo.recv_start, "recv_start")?,
-            recv_end: span(&halo.recv_end, "recv_end")?,
-            send_start: span(&halo.send_start, "send_start")?,
-            send_end: span(&halo.send_end, "send_end")?,
+            recv_start: recv_start.span(),
+            recv_end: recv_end.span(),
+            send_start: send_start.span(),
+            send_end: send_end.span(),
         };
     }
-    body(&converted[..fields])
+    body(ring, &converted[..fields])
 }
 
 /// Fills `options` with the defaults. Pass `sizeof *options` as `struct_size`.
@@ -161,14 +189,10 @@ pub unsafe extern "C" fn haloex_ring_exchange(
     guard(|| {
         // SAFETY: the caller's promise.
         handle::with(ring, |ring| unsafe {
-            with_halos(ring.element, halos, fields, |halos| {
-                ring.started()?.exchange(
-                    halos,
-                    args::count("count", count)?,
-                    prev,
-                    next,
-                    Stream::from_raw(stream),
-                )
+            let (count, stream) = (args::count("count", count)?, Stream::from_raw(stream));
+            let sides = || [prev, next].map(|rank| rank != mpi::no_rank());
+            with_halos(ring, halos, fields, count, sides, |ring, halos| {
+                ring.started()?.exchange(halos, count, prev, next, stream)
             })
         })
     })
@@ -190,7 +214,14 @@ pub unsafe extern "C" fn haloex_ring_wrap(
         // SAFETY: the caller's promise.
         handle::with(ring, |ring| unsafe {
             let (count, stream) = (args::count("count", count)?, Stream::from_raw(stream));
-            with_halos(ring.element, halos, fields, |halos| ring.wrap(halos, count, stream))
+            with_halos(
+                ring,
+                halos,
+                fields,
+                count,
+                || [true; 2],
+                |ring, halos| ring.wrap(halos, count, stream),
+            )
         })
     })
 }

@@ -1,11 +1,13 @@
 //! The rounds of a plan.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
+use std::mem::MaybeUninit;
 
 use super::array::haloex_array;
+use super::constants::HALOEX_STRIDE_ADJACENT;
 use super::plan::haloex_plan;
 use super::{args, guard, haloex_status, handle};
+use crate::core::array::Array;
 use crate::core::error::ensure;
 use crate::core::field::check_array_count;
 use crate::core::limits::MAX_ARRAYS;
@@ -20,25 +22,31 @@ pub(super) enum Components {
     Separate,
 }
 
+/// Room for a round's separate arrays, which its field borrows.
+pub(super) type ArrayRoom = [MaybeUninit<Array>; MAX_ARRAYS];
+
+pub(super) const ARRAY_ROOM: ArrayRoom = [const { MaybeUninit::uninit() }; MAX_ARRAYS];
+
 impl Components {
     /// The `count` components of `u`, for arrays of `length` `element`s.
     ///
     /// # Safety
-    /// As for the exports.
+    /// `u` must be null, or the one or `count` arrays must be readable there and be as they say.
     #[inline(always)]
-    pub(super) unsafe fn field<'a>(
+    pub(super) unsafe fn field(
         self,
         element: Element,
         length: usize,
         u: *const haloex_array,
         count: i32,
-    ) -> Result<Field<'a>> {
+        room: &mut ArrayRoom,
+    ) -> Result<Field<'_>> {
         let count = args::count("components", count)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: both ask of `u` what this function does.
         unsafe {
             match self {
                 Self::Strided(stride) => strided(element, length, u, count, stride),
-                Self::Separate => separate(element, u, count),
+                Self::Separate => separate(element, u, count, room),
             }
         }
     }
@@ -53,7 +61,7 @@ enum PlanCall {
 }
 
 /// # Safety
-/// As for the exports.
+/// `u` must be null, or readable and as it says.
 #[inline]
 unsafe fn strided<'a>(
     element: Element,
@@ -62,34 +70,43 @@ unsafe fn strided<'a>(
     components: usize,
     stride: i64,
 ) -> Result<Field<'a>> {
-    // SAFETY: the caller's promise.
-    let u = unsafe { args::input("u", u) }?.span("u", element)?;
-    if let Some(size) = u.size.filter(|&size| stride == 0 && components > 1 && length > 0 && size > 0) {
+    // SAFETY: `input` refuses null, and any other address is readable.
+    let u = unsafe { args::input("u", u) }?.array("u", element)?;
+    let is_implied = matches!(stride, 0 | HALOEX_STRIDE_ADJACENT) && components > 1 && length > 0;
+    if let Some(size) = u.size.filter(|&size| is_implied && size > 0) {
         // Any other size does not show where the components start.
         ensure!(
             size == components * length,
             InvalidArgument,
-            "u holds {size} elements, not {components} components of the plan's length, {length}; pass the stride"
+            "u holds {size} elements{}, not {components} components of the plan's length, {length}; pass {}",
+            u.section.map_or(String::new(), |_| format!(" ({})", u.extents())),
+            if stride == 0 { "the stride" } else { "a section with just those" }
         );
     }
-    let stride = if stride == 0 { length } else { args::count("stride", stride)? };
-    // SAFETY: the caller's promise.
-    unsafe { Field::from_raw(element, u.data, u.size, components, stride) }
+    let stride = match stride {
+        0 => Some(length),
+        HALOEX_STRIDE_ADJACENT => None,
+        stride => Some(args::count("stride", stride)?),
+    };
+    // SAFETY: the array is as the caller of the export describes it.
+    unsafe { Field::of_array(element, u, components, stride) }
 }
 
 /// # Safety
-/// As for the exports.
-unsafe fn separate<'a>(element: Element, u: *const haloex_array, components: usize) -> Result<Field<'a>> {
+/// `u` must be null, or `components` arrays must be readable there and be as they say.
+unsafe fn separate(
+    element: Element,
+    u: *const haloex_array,
+    components: usize,
+    room: &mut ArrayRoom,
+) -> Result<Field<'_>> {
     check_array_count(components)?;
-    let (mut starts, mut shortest) = ([null_mut(); MAX_ARRAYS], None);
-    // SAFETY: the caller's promise.
+    // SAFETY: `slice` refuses null, and any other address has that many arrays.
     for (index, array) in unsafe { args::slice("u", u, components) }?.iter().enumerate() {
-        let span = array.span(format_args!("component {} of u", index + 1), element)?;
-        starts[index] = span.data;
-        shortest = shortest.into_iter().chain(span.size).min();
+        room[index].write(array.array(format_args!("component {} of u", index + 1), element)?);
     }
-    // SAFETY: the caller's promise.
-    unsafe { Field::from_raw_arrays(element, &starts[..components], shortest) }
+    // SAFETY: that many arrays were just written, and they are as the caller of the export describes them.
+    unsafe { Field::of_arrays(element, std::slice::from_raw_parts(room.as_ptr().cast(), components).into()) }
 }
 
 /// # Safety
@@ -106,7 +123,8 @@ unsafe fn run(
     guard(|| {
         // SAFETY: the caller's promise.
         handle::with(plan, |plan| unsafe {
-            let u = components.field(plan.options().element, plan.length(), u, count);
+            let mut room = ARRAY_ROOM;
+            let u = components.field(plan.options().element, plan.length(), u, count, &mut room);
             let stream = Stream::from_raw(stream);
             u.and_then(|mut u| match call {
                 PlanCall::Begin(event) => {
@@ -121,7 +139,7 @@ unsafe fn run(
 
 /// Starts a round: reads the entries to send, and sends them. Only the plan's peers take part.
 /// Component c of `u` starts at element `c * stride`; a `stride` of 0 means the plan's length, and
-/// a known size must then be exactly `components` times that.
+/// a known size must then be exactly `components` times that, as it must for HALOEX_STRIDE_ADJACENT.
 /// A device plan queues the work on `stream` (a `cudaStream_t`; null is the default stream), behind
 /// `event` (a `cudaEvent_t`) unless that is null. A host plan ignores both.
 ///

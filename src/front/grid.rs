@@ -19,8 +19,9 @@ use crate::core::error::ensure;
 use crate::core::limits::MAX_LENGTH;
 use crate::front::context::Context;
 use crate::front::plan::Plan;
-use crate::pattern::{Block, Peer, PlanOptions, Selection};
+use crate::pattern::{Block, Pattern, Peer, PlanOptions, Selection};
 use crate::setup::{Bootstrap, Kind};
+use crate::sys::mpi::Comm;
 use crate::sys::os::HeldTraps;
 
 /// Axes of one grid.
@@ -118,7 +119,12 @@ impl Grid {
         self.check_same(&bootstrap)?;
         let place = Place::of(self, context.comm().rank());
         bootstrap.agree(place.check_faces(&bootstrap))?;
-        Plan::new(context, length, place.peers(), options)
+        let pattern = |comm: &Comm| {
+            let mut pattern = Pattern::new(comm.rank(), comm.size(), length, place.peers())?;
+            pattern.shape = self.axes.iter().map(|axis| axis.shape).collect();
+            Ok(pattern)
+        };
+        Plan::of_pattern(context, length, pattern, options)
     }
 
     fn checked_length(&self, size: i32) -> Result<usize> {

@@ -4,9 +4,10 @@ use super::context::Context;
 use crate::core::{Field, Op, Result};
 use crate::engine::exchange::{Exchange, Spec, next_name};
 use crate::engine::{Engine, Round};
-use crate::pattern::{Layout, Peer, PlanOptions};
+use crate::pattern::{Layout, Pattern, Peer, PlanOptions};
 use crate::setup::Kind;
 use crate::sys::gpu::{Event, Stream};
+use crate::sys::mpi::Comm;
 use crate::sys::os::HeldTraps;
 use crate::sys::trace::Range;
 
@@ -23,12 +24,26 @@ pub struct Plan {
 impl Plan {
     /// A plan for arrays of `length` entries. Collective on the context: it fails on all ranks or on none.
     pub fn new(context: &Context, length: usize, peers: Vec<Peer>, options: &PlanOptions) -> Result<Self> {
+        Self::of_pattern(
+            context,
+            length,
+            |comm| Pattern::new(comm.rank(), comm.size(), length, peers),
+            options,
+        )
+    }
+
+    pub(super) fn of_pattern(
+        context: &Context,
+        length: usize,
+        pattern: impl FnOnce(&Comm) -> Result<Pattern>,
+        options: &PlanOptions,
+    ) -> Result<Self> {
         let (_traps, _range) = (HeldTraps::new(), Range::new(c"haloex set-up"));
         let (group, name) = (&context.group, next_name("plan", options.name.as_deref()));
         let make = || {
             let check = || {
                 Ok((
-                    Spec::new(group, length, peers, options)?,
+                    Spec::of_pattern(group, pattern(&group.comm), options)?,
                     Round::new(&name, &group.settings, options.memory)?,
                 ))
             };

@@ -4,16 +4,20 @@ pub(crate) mod gather;
 mod layout;
 mod lists;
 mod loops;
+mod packer;
 mod peers;
 mod runs;
 mod selection;
+pub(crate) mod shapes;
 mod sorting;
+mod stepped;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tiles;
 
 pub use layout::{Layout, PeerLayout, PlanOptions};
 pub use lists::Lists;
+pub(crate) use packer::Packer;
 pub(crate) use peers::Pattern;
 pub use peers::Peer;
 pub(crate) use runs::Runs;

@@ -1,8 +1,9 @@
 //! A rank's peers, checked, and the order in which their values are folded.
 
 use super::selection::Selection;
-use crate::core::error::{bail, ensure, filled, with_capacity};
+use crate::core::error::{bail, collected, ensure, filled, with_capacity};
 use crate::core::limits::{MAX_ENTRIES, MAX_LENGTH, MAX_PEERS};
+use crate::core::strand::Gaps;
 use crate::core::{Op, Result, Value};
 
 /// What this rank exchanges with one other rank, or with itself.
@@ -30,6 +31,28 @@ pub(crate) struct Pattern {
     /// One past the highest position in use.
     pub(crate) reach: usize,
     held: Vec<u32>,
+    /// For a grid these are the extents of its arrays, and otherwise there are none.
+    pub(crate) shape: Vec<usize>,
+}
+
+/// The entries that a pattern folds into.
+pub(crate) trait Target<T> {
+    fn entry(&mut self, position: u32) -> &mut T;
+
+    /// Folds `message` into the selected entries, in order.
+    fn fold(&mut self, selection: &Selection, message: &[T], op: Op);
+}
+
+impl<T: Value> Target<T> for [T] {
+    #[inline(always)]
+    fn entry(&mut self, position: u32) -> &mut T {
+        &mut self[position as usize]
+    }
+
+    #[inline(always)]
+    fn fold(&mut self, selection: &Selection, message: &[T], op: Op) {
+        selection.fold(self, message, op);
+    }
 }
 
 pub(crate) fn check_length(length: usize) -> Result<()> {
@@ -59,6 +82,10 @@ pub(super) fn check_entry_count(verb: &str, count: usize) -> Result<()> {
     Ok(())
 }
 
+fn reach_of(peers: &[Peer]) -> usize {
+    peers.iter().map(|peer| peer.send.reach().max(peer.recv.reach())).max().unwrap_or(0)
+}
+
 impl Pattern {
     /// Checks the peers of `rank` in a job of `size` ranks, for arrays of `length` entries.
     pub(crate) fn new(rank: i32, size: i32, length: usize, mut peers: Vec<Peer>) -> Result<Self> {
@@ -73,7 +100,6 @@ impl Pattern {
         };
         check_entry_count("send", total(|peer| &peer.send))?;
         check_entry_count("receive", total(|peer| &peer.recv))?;
-        let mut reach = 0;
         for Peer { rank: peer, send, recv } in &peers {
             ensure!(
                 (0..size).contains(peer),
@@ -82,7 +108,7 @@ impl Pattern {
                 size - 1
             );
             for (side, selection) in [("send", send), ("recv", recv)] {
-                reach = reach.max(selection.reach());
+                let reach = selection.reach();
                 ensure!(
                     reach <= length,
                     InvalidArgument,
@@ -92,9 +118,30 @@ impl Pattern {
             }
         }
         peers.retain(|peer| peer.send.count() + peer.recv.count() > 0);
-        let lower = peers.partition_point(|peer| peer.rank < rank);
+        Self::of_checked(rank, peers)
+    }
+
+    /// The pattern of peers that are known to be good, and are in ascending rank.
+    pub(super) fn of_checked(rank: i32, peers: Vec<Peer>) -> Result<Self> {
+        let (reach, lower) = (reach_of(&peers), peers.partition_point(|peer| peer.rank < rank));
         let held = Repeats::among(&peers[..lower], reach)?.positions()?;
-        Ok(Self { peers, lower, reach, held })
+        Ok(Self { peers, lower, reach, held, shape: Vec::new() })
+    }
+
+    /// The same pattern, with its positions as they fall on the lattice of a section with gaps.
+    pub(super) fn remapped(&self, gaps: &Gaps) -> Result<Self> {
+        let place = |position: u32| gaps.position(position as usize) as u32;
+        let moved = |selection: &Selection| -> Result<Selection> {
+            let mut places = with_capacity(selection.count())?;
+            selection.for_each(|position| places.push(place(position)));
+            Ok(Selection::from_indices(places))
+        };
+        let mut peers = with_capacity(self.peers.len())?;
+        for Peer { rank, send, recv } in &self.peers {
+            peers.push(Peer { rank: *rank, send: moved(send)?, recv: moved(recv)? });
+        }
+        let held = collected(self.held.iter().copied().map(place))?;
+        Ok(Self { reach: reach_of(&peers), peers, lower: self.lower, held, shape: Vec::new() })
     }
 
     /// The number of held entries.
@@ -107,23 +154,24 @@ impl Pattern {
     #[inline]
     pub(crate) fn fold<'m, T: Value>(
         &self,
-        u: &mut [T],
+        u: &mut (impl Target<T> + ?Sized),
         op: Op,
         aside: &mut [T],
         message: impl Fn(usize) -> &'m [T],
     ) {
         let held = if op == Op::Copy { &[] } else { &self.held[..] };
         for (&position, own) in held.iter().zip(&mut *aside) {
-            *own = std::mem::replace(&mut u[position as usize], T::identity(op));
+            *own = std::mem::replace(u.entry(position), T::identity(op));
         }
         for (index, peer) in self.peers[..self.lower].iter().enumerate() {
-            peer.recv.fold(u, message(index), op);
+            u.fold(&peer.recv, message(index), op);
         }
         for (&position, own) in held.iter().zip(&*aside) {
-            u[position as usize] = u[position as usize].fold(*own, op);
+            let entry = u.entry(position);
+            *entry = Value::fold(*entry, *own, op);
         }
         for (index, peer) in self.peers.iter().enumerate().skip(self.lower) {
-            peer.recv.fold(u, message(index), op);
+            u.fold(&peer.recv, message(index), op);
         }
     }
 }

@@ -146,7 +146,7 @@ proptest! {
         let expected = bits(&serial_fold(&pattern, &before, &messages, op));
 
         let mut u = before.clone();
-        pattern.fold(&mut u, op, &mut vec![0.0; pattern.held_count()], |index| &messages[index]);
+        pattern.fold(&mut u[..], op, &mut vec![0.0; pattern.held_count()], |index| &messages[index]);
         prop_assert_eq!(&bits(&u), &expected);
 
         let place = |index: usize| Place { address: DeviceAddress(messages[..index].concat().len()), ..Place::default() };

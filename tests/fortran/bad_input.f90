@@ -164,20 +164,22 @@ contains
     call free_array(u)
   end subroutine a_refused_round_leaves_the_plan_and_the_array
 
-  subroutine each_plan_refuses_the_other_memory(on_card)
-    real(c_double), intent(inout), target :: on_card(:)
+  subroutine each_plan_refuses_the_other_memory(on_gpu)
+    real(c_double), intent(inout), target :: on_gpu(:)
     real(c_double), target :: on_host(4)
+    real(c_double), pointer :: table(:, :)
     type(haloex_lists) :: lists
     type(haloex_plan) :: host_plan
 
     on_host = 0
     call plan%exchange(c_loc(on_host), HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
     call expect(INVALID, "is not device memory")
-    call plan%exchange(on_card(1:7:2), HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
+    call c_f_pointer(c_loc(on_gpu), table, [4, 2])
+    call plan%exchange(table(:2, :), HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
     call expect(INVALID, "section with gaps")
     call lists%add(me, [1])
     call host_plan%create(context, 1, lists)
-    call host_plan%exchange(on_card, HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
+    call host_plan%exchange(on_gpu, HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
     call expect(INVALID, "is not host memory")
     call host_plan%free()
   end subroutine each_plan_refuses_the_other_memory

@@ -3,12 +3,11 @@
 use super::single_copy::SingleCopy;
 use super::spec::Spec;
 use crate::core::element::with_value;
-use crate::core::error::filled;
 use crate::core::{Field, HostAddress, Op, Result, Transport, Value};
 use crate::engine::links::HostLinks;
 use crate::engine::round::Round;
 use crate::link::protocol::{Message, Shape};
-use crate::pattern::{Pattern, Runs};
+use crate::pattern::{Packer, Pattern, Runs};
 use crate::setup::Connected;
 
 pub(super) struct HostRounds {
@@ -17,8 +16,13 @@ pub(super) struct HostRounds {
     /// The peers in the order that they are sent to.
     order: Vec<usize>,
     copies: Vec<SingleCopy<HostAddress>>,
-    /// This has room for the held entries, of any type.
-    aside: Vec<u64>,
+    pub(super) packer: Packer,
+}
+
+/// Whether the peer at `place` copies the present round's messages once, or has been offered to.
+#[inline]
+fn is_copied_once(copies: &[SingleCopy<HostAddress>], place: usize) -> bool {
+    copies.iter().any(|copy| copy.taken && copy.side.link == place)
 }
 
 impl HostRounds {
@@ -35,13 +39,7 @@ impl HostRounds {
             Some(SingleCopy::new(spec, place, runs?, links[place].pairing()?))
         };
         let copies = runs.into_iter().enumerate().filter_map(copy).collect();
-        Ok(Self { links, order, copies, aside: filled(spec.pattern.held_count(), 0)? })
-    }
-
-    /// Whether the peer at `place` copies the present round's messages once, or has been offered to.
-    #[inline]
-    fn is_copied_once(&self, place: usize) -> bool {
-        self.copies.iter().any(|copy| copy.taken && copy.side.link == place)
+        Ok(Self { links, order, copies, packer: Packer::new(&spec.pattern)? })
     }
 
     #[inline]
@@ -54,21 +52,9 @@ impl HostRounds {
             send_bytes: count * entry_bytes,
             recv_bytes: peer.recv.count() * entry_bytes,
         });
-        for component in 0..components {
-            // SAFETY: the field was checked to hold `reach` entries, and the link lends room for all components.
-            let (from, to) = unsafe {
-                (
-                    u.component::<HostAddress>(component).values::<T>(pattern.reach),
-                    (outbox + component * count * size_of::<T>()).values(count),
-                )
-            };
-            if link.streams() {
-                // SAFETY: the link finishes the non-temporal stores when it posts.
-                unsafe { peer.send.stream(from, to) };
-            } else {
-                peer.send.pack(from, to);
-            }
-        }
+        // SAFETY: the field was admitted, and the link lends room for all components and finishes the non-temporal
+        // stores when it posts.
+        unsafe { self.packer.pack::<T>(pattern, u, place, outbox, link.streams()) };
         link.post()
     }
 
@@ -88,7 +74,7 @@ impl HostRounds {
         self.links.pending.clear();
         for turn in 0..self.order.len() {
             let place = self.order[turn];
-            if !self.is_copied_once(place) {
+            if !is_copied_once(&self.copies, place) {
                 with_value!(u.element(), T => self.pack_and_post::<T>(pattern, place, u))?;
                 self.links.pending.push(place);
             }
@@ -131,27 +117,9 @@ impl HostRounds {
         }
         // A fold may write entries that a peer is still copying.
         self.links.wait(round, |link| link.poll())?;
-        with_value!(u.element(), T => self.fold::<T>(pattern, u, op));
+        let inbox = |place| (!is_copied_once(&self.copies, place)).then(|| self.links[place].inbox());
+        // SAFETY: the field was admitted, and each message has come with its components and stays until the next round.
+        with_value!(u.element(), T => unsafe { self.packer.fold::<T>(pattern, u, op, inbox) });
         Ok(())
-    }
-
-    #[inline]
-    fn fold<T: Value>(&mut self, pattern: &Pattern, u: &Field, op: Op) {
-        // SAFETY: no type is wider than the words of `aside`.
-        let aside = unsafe { HostAddress::of(self.aside.as_mut_ptr()).values::<T>(self.aside.len()) };
-        for component in 0..u.components() {
-            let message = |place: usize| -> &[T] {
-                let count = if self.is_copied_once(place) { 0 } else { pattern.peers[place].recv.count() };
-                // SAFETY: the peer's message has come with this many components, and stays until the next round.
-                unsafe { (self.links[place].inbox() + component * count * size_of::<T>()).values(count) }
-            };
-            // SAFETY: the field was checked to hold `reach` entries, and the front has borrowed it mutably.
-            pattern.fold(
-                unsafe { u.component::<HostAddress>(component).values(pattern.reach) },
-                op,
-                aside,
-                message,
-            );
-        }
     }
 }

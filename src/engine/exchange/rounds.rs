@@ -165,7 +165,14 @@ impl Exchange {
 
     #[inline(always)]
     fn admit_field(&mut self, u: &Field, begun: Option<Admitted>, round: &Round) -> Result<Admitted> {
-        let admitted = arrays::admit("plan", &self.spec.options, self.spec.pattern.reach, u, begun)?;
+        let pattern = &self.spec.pattern;
+        if !pattern.shape.is_empty() {
+            arrays::check_shapes(u, &pattern.shape)?;
+        }
+        let admitted = arrays::admit("plan", &self.spec.options, pattern.reach, u, begun)?;
+        if let Rounds::Host(rounds) = &mut self.rounds {
+            rounds.packer.prepare(pattern, u)?;
+        }
         self.admit(round).map(|()| admitted)
     }
 }

@@ -72,6 +72,7 @@ impl<A: Address + Default> SingleCopy<A> {
         self.bytes = self.runs.length * element_bytes;
         self.taken = op == Some(Op::Copy)
             && !round.lane.capturing
+            && u.is_dense()
             && parts <= MAX_PARTS / DEVICE_PEERS
             && suits(self.bytes);
         if round.lane.capturing {

@@ -29,10 +29,18 @@ impl Spec {
         peers: Vec<Peer>,
         options: &PlanOptions,
     ) -> Result<Self> {
+        Self::of_pattern(group, Pattern::new(group.comm.rank(), group.comm.size(), length, peers), options)
+    }
+
+    pub(crate) fn of_pattern(
+        group: &Arc<Group>,
+        pattern: Result<Pattern>,
+        options: &PlanOptions,
+    ) -> Result<Self> {
         options.check()?;
         Ok(Self {
             allowed: group.settings.transports.narrowed(options.transports.as_deref().unwrap_or_default())?,
-            pattern: Pattern::new(group.comm.rank(), group.comm.size(), length, peers)?,
+            pattern: pattern?,
             options: options.clone(),
             seat: group.seat()?,
         })

@@ -168,7 +168,7 @@ impl Tables {
         round: &Round,
     ) -> Result<()> {
         let (arguments, index, stream) = (&mut self.arguments, phase.index(u.element()), round.lane.stream);
-        (arguments.u, arguments.op) = (*u.arrays(), op.map_or(0, |op| op as u32));
+        (arguments.u, arguments.op) = (u.arrays(), op.map_or(0, |op| op as u32));
         arguments.shape = Shape::of_round(u.components(), u.element()).bits();
         // SAFETY: the field was checked, and the engine waits for the GPU before the tables and the links go.
         unsafe {

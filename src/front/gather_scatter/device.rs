@@ -99,7 +99,7 @@ impl DevicePasses {
             op: op as u32,
             transposed: direction as u32,
             padding: 0,
-            u: *u.arrays(),
+            u: u.arrays(),
         };
         // SAFETY: the caller keeps `u`, and the engine waits for the GPU before the buffers go.
         unsafe { self.kernels[u.element() as usize - 1].launch(batch_count, stream, &arguments) }

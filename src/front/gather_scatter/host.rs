@@ -21,13 +21,16 @@ const TABLE_AHEAD_BYTES: usize = 2 << 10;
 
 pub(super) struct HostPasses {
     table: PointTable,
+    /// One past the highest point.
+    reach: usize,
     /// Room for each component's partial results, of any element type.
     partials: Vec<u64>,
 }
 
 impl HostPasses {
     pub(super) fn new(table: PointTable, partial_bytes: usize) -> Result<Self> {
-        Ok(Self { table, partials: filled(partial_bytes.div_ceil(8), 0)? })
+        let reach = table.points.iter().max().map_or(0, |last| *last as usize + 1);
+        Ok(Self { table, reach, partials: filled(partial_bytes.div_ceil(8), 0)? })
     }
 
     pub(super) fn table(&self) -> &PointTable {
@@ -51,13 +54,14 @@ impl HostPasses {
         direction: Direction,
         mut meanwhile: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        let (partials, table) = (self.partials(), &self.table);
+        let (partials, table, is_dense) = (self.partials(), &self.table, u.is_dense());
         let batches = if stage == Stage::Local { &table.local } else { &table.shared };
         for batches in batches.rchunks(64) {
             let pass = Pass { table, batches, u, partials, direction };
             // SAFETY: the table's points lie inside `u`, and each shared group has a partial result.
             with_value!(u.element(), T => unsafe {
                 match stage {
+                    _ if !is_dense => pass.run_spaced::<T>(stage, op, self.reach),
                     Stage::Collect => with_op!(op, OP => pass.run::<T, COLLECT, { OP as i32 }>()),
                     Stage::Local => with_op!(op, OP => pass.run::<T, LOCAL, { OP as i32 }>()),
                     Stage::Spread => pass.run::<T, SPREAD, { Op::Copy as i32 }>(),
@@ -78,6 +82,42 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// [`Pass::run`] for components whose entries do not lie side by side.
+    ///
+    /// # Safety
+    /// As for [`HostPasses::run`].
+    #[inline(never)]
+    unsafe fn run_spaced<T: Point>(&self, stage: Stage, op: Op, reach: usize) {
+        for component in 0..self.u.components() {
+            let strand = self.u.strand(component, reach);
+            let entry = |point: &u32| HostAddress(strand.address(*point as usize)).pointer::<T>();
+            for batch in self.batches {
+                let size = batch.shape.size as usize;
+                let points = &self.table.points[batch.first as usize..][..batch.count as usize * size];
+                let (reads, writes) = batch.shape.reads_and_writes(self.direction);
+                for (group, slot) in
+                    points.chunks_exact(size).zip(component * self.table.slots + batch.slot as usize..)
+                {
+                    let partial = self.partials.pointer::<T>().wrapping_add(slot);
+                    // SAFETY: the table's points lie inside `u`, and each shared group has a partial result.
+                    unsafe {
+                        let values = group[..reads].iter().map(|point| *entry(point));
+                        let result = match stage {
+                            Stage::Spread => *partial,
+                            Stage::Local if reads == 0 => T::unowned(op),
+                            _ => values.fold(T::identity(op), |result, value| result.fold(value, op)),
+                        };
+                        if stage == Stage::Collect {
+                            *partial = result;
+                        } else {
+                            group[..writes].iter().for_each(|point| *entry(point) = result);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
     /// # Safety
     /// As for [`HostPasses::run`].
     #[inline(never)]

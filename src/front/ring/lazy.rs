@@ -2,6 +2,8 @@
 
 use super::exchange::Ring;
 use super::halo::{Halo, Halos};
+use super::sections::{Buffers, Run};
+use crate::core::array::Array;
 use crate::core::{Element, Memory, Result, Settings};
 use crate::engine::arrays::check_span;
 use crate::sys::gpu::Stream;
@@ -14,6 +16,7 @@ pub(crate) struct LazyRing {
     transports: String,
     check: bool,
     pub(crate) ring: Option<Ring>,
+    buffers: Buffers,
 }
 
 impl LazyRing {
@@ -30,7 +33,15 @@ impl LazyRing {
         // A run without MPI never starts the ring, and must still hear of a bad setting.
         let settings = Settings::from_env()?;
         settings.transports.narrowed(&transports)?;
-        let mut lazy = Self { tag, element, memory, transports, check: settings.check, ring: None };
+        let mut lazy = Self {
+            tag,
+            element,
+            memory,
+            transports,
+            check: settings.check,
+            ring: None,
+            buffers: Buffers::default(),
+        };
         lazy.ring = comm.map(|comm| lazy.start(comm)).transpose()?;
         Ok(lazy)
     }
@@ -45,6 +56,25 @@ impl LazyRing {
             self.ring = Some(self.start(Comm::world()?)?);
         }
         Ok(self.ring.as_mut().expect("the ring has just been started"))
+    }
+
+    /// Calls `exchange` with contiguous halos that stand for `fields`, of which some have gaps.
+    ///
+    /// # Safety
+    /// As for [`Buffers::around`].
+    pub(crate) unsafe fn with_sections(
+        &mut self,
+        fields: &[[Array; 4]],
+        count: usize,
+        sides: [bool; 2],
+        exchange: impl FnOnce(&mut Self, &[Halo]) -> Result<()>,
+    ) -> Result<()> {
+        let (run, mut buffers) =
+            (Run { element: self.element, memory: self.memory, count }, std::mem::take(&mut self.buffers));
+        // SAFETY: the caller vouches for the arrays in the same words.
+        let outcome = unsafe { buffers.around(run, fields, sides, |halos| exchange(self, halos)) };
+        self.buffers = buffers;
+        outcome
     }
 
     /// The exchange of a rank that is its own neighbour on both sides. Nothing is written unless every array is good.

@@ -4,9 +4,11 @@ mod exchange;
 mod halo;
 mod lazy;
 mod neighbours;
+mod sections;
 mod within;
 
 pub use exchange::Ring;
 pub use halo::Halo;
 pub(crate) use lazy::LazyRing;
+pub(crate) use sections::{HALO_ARRAYS, Run};
 pub use within::copy;

@@ -31,17 +31,17 @@ static void check(const char *name, int result) {
 #define CALL(name, types, ...) check(#name, TRY(name, types, __VA_ARGS__))
 
 void gpu_start(void) {
-    int cards = 0, card;
+    int gpus = 0, gpu;
     void *context;
     driver = dlopen("libcuda.so.1", RTLD_NOW);
-    if (!driver || TRY(cuInit, (unsigned), 0) != 0 || TRY(cuDeviceGetCount, (int *), &cards) != 0 || cards == 0) {
+    if (!driver || TRY(cuInit, (unsigned), 0) != 0 || TRY(cuDeviceGetCount, (int *), &gpus) != 0 || gpus == 0) {
         puts("skipped: there is no usable GPU");
         exit(SKIPPED);
     }
     const char *rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
     if (!rank) rank = getenv("MPI_LOCALRANKID");
-    CALL(cuDeviceGet, (int *, int), &card, (rank ? atoi(rank) : 0) % cards);
-    CALL(cuDevicePrimaryCtxRetain, (void **, int), &context, card);
+    CALL(cuDeviceGet, (int *, int), &gpu, (rank ? atoi(rank) : 0) % gpus);
+    CALL(cuDevicePrimaryCtxRetain, (void **, int), &context, gpu);
     CALL(cuCtxSetCurrent, (void *), context);
 }
 

@@ -8,7 +8,7 @@ module test_gpu
   public :: gpu_capture_begin, gpu_capture_end, gpu_graph_launch, gpu_graph_free
 
   interface
-    !> Makes this rank's card current, or exits with 77. Call it before MPI_Init.
+    !> Makes this rank's GPU current, or exits with 77. Call it before MPI_Init.
     subroutine gpu_start() bind(C)
       implicit none
     end subroutine gpu_start

@@ -7,7 +7,7 @@ module test_job
   use test_gpu, only: gpu_alloc, gpu_copy_async, gpu_free, gpu_start, gpu_stream, gpu_sync
   implicit none
   private
-  public :: start_job, end_job, has_argument, check, check_error, text, noise, new_array, free_array, put, holds
+  public :: start_job, end_job, has_argument, check, check_error, text, noise, new_array, free_array, put, fetch, holds
 
   integer, public, protected :: me = 0, ranks = 1, memory = HALOEX_MEMORY_HOST
   logical, public, protected :: on_device = .false.
@@ -160,6 +160,13 @@ contains
       ignored = c_memcpy(array%data, host%data, bytes_of(array))
     end if
   end subroutine put
+
+  !> Copies `array` into the first values of `host`.
+  subroutine fetch(array, host)
+    type(haloex_array), intent(in), target :: array, host
+
+    call put(haloex_array(host%data, array%size, array%element), array)
+  end subroutine fetch
 
   !> Whether `array` has the same bits as the first values of `host`.
   logical function holds(array, host)
