@@ -18,21 +18,14 @@ add_custom_command(OUTPUT ${copied_files} DEPENDS ${kernel_files} mutants.cmake 
   COMMAND "${CMAKE_COMMAND}" -E touch ${copied_files})
 add_custom_target(haloex_mutated_sources DEPENDS ${copied_files})
 
-haloex_add_simulated_objects(haloex_mutated_kernels "${copy}/exchange.cu")
-target_compile_options(haloex_mutated_kernels PRIVATE -include "${CMAKE_CURRENT_SOURCE_DIR}/mutant.h")
-add_dependencies(haloex_mutated_kernels haloex_mutated_sources)
-haloex_add_simulated_driver(haloex_mutated_cuda driver haloex_mutated_kernels)
-
-# The engine's own tests must notice each fault, and must pass on the same driver without one.
-if(TARGET engine_tests)
-  function(add_mutant_test name mutant seconds)
-    haloex_add_mpi_test(NAME ${name} COMMAND engine_tests device long_messages_of_every_form_are_exact stress RANKS 2
-      ENV HALOEX_TEST_MUTANT=${mutant} HALOEX_TIMEOUT=${seconds} HALOEX_SIMULATED_MPS=1 OMPI_MCA_mpi_yield_when_idle=1
-      "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:haloex_mutated_cuda>:$ENV{LD_LIBRARY_PATH}" LABELS simulated ${ARGN})
-  endfunction()
-  # A wrong value, a sequence flag of the wrong round, or a deadlock.
-  set(found "entry [0-9]+ of [0-9]+ is|Mismatch|Timeout")
-  add_mutant_test(tests_pass_without_a_mutant none 30)
-  add_mutant_test(tests_fail_without_the_count_of_blocks no_count_of_blocks 2 FAILS_WITH "${found}")
-  add_mutant_test(tests_fail_without_the_wait_for_the_own_grid no_wait_for_own_grid 2 FAILS_WITH "${found}")
-endif()
+add_executable(simulated_protocol protocol.cpp)
+target_include_directories(simulated_protocol PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(simulated_protocol PRIVATE haloex_simulated_grids)
+add_dependencies(simulated_protocol haloex_mutated_sources)
+add_test(NAME the_kernels_keep_the_protocol_under_random_schedules COMMAND simulated_protocol)
+foreach(mutant IN ITEMS no_count_of_blocks no_wait_for_own_grid no_release no_doorbell no_doorbell_reset
+    no_verdict no_doubt no_live_round no_claim no_wait_for_the_copy no_look_after_the_claim)
+  add_test(NAME random_schedules_find_${mutant} COMMAND simulated_protocol 20000)
+  set_tests_properties(random_schedules_find_${mutant} PROPERTIES
+    ENVIRONMENT HALOEX_TEST_MUTANT=${mutant} PASS_REGULAR_EXPRESSION "FAILED with seed")
+endforeach()

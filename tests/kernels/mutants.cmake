@@ -21,3 +21,19 @@ endfunction()
 mutate(link.cuh "if (gridDim.x == 1) return true;" "<same>\n    if (MUTANT(no_count_of_blocks)) return blockIdx.x == 0;")
 # A block folds while others of its grid may still read what they send.
 mutate(link.cuh "packing = packing &&" "<same> !MUTANT(no_wait_for_own_grid) &&")
+# A wait does not end when the host releases it.
+mutate(link.cuh "fresh(link.monitor->release)" "(!MUTANT(no_release) && <same>)")
+# The doorbell does not ring, or rings on from the last round.
+mutate(link.cuh "if (link.peer_doorbell)" "<same> if (!MUTANT(no_doorbell))")
+mutate(link.cuh "fresh(link.monitor->doorbell[round & 1]) = 0;" "if (!MUTANT(no_doorbell_reset)) <same>")
+# Each block decides alone whether a wait has been given up.
+mutate(link.cuh "const u64 before = fresh(state->verdict)" "if (MUTANT(no_verdict)) return gives_up;\n<same>")
+# A block that sees the flag at once does not ask whether another is giving up.
+mutate(link.cuh "fresh(state->doubted) == round" "<same> && !MUTANT(no_doubt)")
+# A block that starts late leaves its part of the message out, since another has already failed.
+mutate(link.cuh "failed == round;" "(!MUTANT(no_live_round) && failed == round);")
+# A direct copy starts unannounced, or although the peer has gone, or is said to be over before it starts.
+mutate(ring.cuh "fresh(monitor->claimed) = side.claim;" "if (!MUTANT(no_claim)) <same>\nif (MUTANT(no_wait_for_the_copy)) fresh(monitor->finished) = side.claim;")
+mutate(ring.cuh "if (fresh(monitor->abandoned))" "<same> if (!MUTANT(no_look_after_the_claim))")
+# Not a fault: a wait looks for its release every few polls, so that a message can come just then.
+mutate(link.cuh "polls % SLOW_POLLS" "polls % 3")

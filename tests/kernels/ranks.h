@@ -1,0 +1,124 @@
+// Three ranks in a circle, with the memory and the launches that the engine would give their kernels.
+// Side 0 of a rank faces the one before it, and side 1 the one after.
+#pragma once
+#include <array>
+
+#include "check.h"
+#include "intrinsics.h"
+#include "mutant.h"
+
+namespace {
+#include "mutated/exchange.cuh"
+#include "mutated/ring.cuh"
+
+constexpr unsigned RANKS = 3, TILES = 2, TILE_ENTRIES = 3, ENTRIES = TILES * TILE_ENTRIES, PART_ENTRIES = 32;
+
+struct ReceiveBuffer {
+    u64 flags[2 * FLAG_SPACING];
+    u64 ring_round;
+    alignas(16) u64 halves[2][TILES * PART_ENTRIES];
+};
+
+struct Rank {
+    Multiprocessors gpu{1};
+    ReceiveBuffer buffers[2]{};
+    Monitor monitors[2]{};
+    Link links[2]{};
+    State state{};
+    Tile sends[2 * TILES]{}, receives[2 * TILES]{};
+    // A plan adds each neighbour's entries to those that it sends there. A ring copies them to `received`.
+    alignas(16) u64 u[2][ENTRIES]{}, received[2][ENTRIES]{};
+    bool waits_on_stream = false, can_time_out = false;
+    Rank *neighbours[2]{};
+
+    // Connects to the neighbours, as if `rounds_before` had been made.
+    void connect(u64 rounds_before) {
+        state.round = rounds_before;
+        for (unsigned side = 0; side < 2; ++side) {
+            Rank &peer = *neighbours[side];
+            ReceiveBuffer &own = buffers[side], &theirs = peer.buffers[1 - side];
+            own.ring_round = rounds_before;
+            for (u64 round : {rounds_before - 1, rounds_before}) own.flags[(round & 1) * FLAG_SPACING] = flag_of(round, 1);
+            Link &link = links[side];
+            link.flags = own.flags;
+            link.peer_flags = theirs.flags;
+            link.peer_doorbell = peer.waits_on_stream ? peer.monitors[1 - side].doorbell : nullptr;
+            link.monitor = &monitors[side];
+            link.pe = -1;
+            link.limited = can_time_out;
+            link.stream_waits = waits_on_stream;
+            for (unsigned number = 0; number < TILES; ++number) {
+                sends[side * TILES + number] = tile(theirs, side, number);
+                // In another order, so that one team folds into what another sends.
+                receives[(1 - side) * TILES + number] = tile(own, side, number);
+            }
+        }
+    }
+
+    static Tile tile(ReceiveBuffer &buffer, unsigned side, unsigned number) {
+        Tile tile{};
+        tile.address = reinterpret_cast<char *>(&buffer.halves[0][number * TILE_ENTRIES]);
+        tile.half_bytes = sizeof buffer.halves[0];
+        tile.message_count = ENTRIES;
+        tile.count = tile.extent[0] = TILE_ENTRIES;
+        tile.extent[1] = tile.stride[0] = 1;
+        tile.link = tile.list = NONE;
+        tile.start = side * ENTRIES + number * TILE_ENTRIES;
+        return tile;
+    }
+
+    // With `op` 0, a kernel waits and leaves the folding to the next.
+    Round plan_arguments(u32 op) {
+        Round args{};
+        args.sends = {sends, nullptr, 2 * TILES};
+        args.receives = {receives, nullptr, 2 * TILES};
+        args.links = links;
+        args.link_count = 2;
+        args.state = &state;
+        args.shape = 1;
+        args.op = op;
+        args.u.starts[0] = reinterpret_cast<char *>(u);
+        args.u.components = 1;
+        return args;
+    }
+
+    // A step that goes through the receive buffers. `shapes` are those of the two sides.
+    Step ring_arguments(const u64 (&shapes)[2]) {
+        Step args{};
+        for (unsigned index = 0; index < 2; ++index) {
+            Side &side = args.sides[index];
+            side.link = links[index];
+            side.round = &buffers[index].ring_round;
+            side.outbox = reinterpret_cast<char *>(neighbours[index]->buffers[1 - index].halves);
+            side.inbox = reinterpret_cast<char *>(buffers[index].halves);
+            side.half_bytes = sizeof buffers[index].halves[0];
+            side.shape = side.expected_shape = shapes[index];
+            side.first = index * TILES;
+            side.parts = TILES;
+            side.bytes = TILE_ENTRIES * sizeof(u64);
+            for (unsigned part = 0; part < TILES; ++part) {
+                args.send[index * TILES + part] = reinterpret_cast<char *>(&u[index][part * TILE_ENTRIES]);
+                args.recv[index * TILES + part] = reinterpret_cast<char *>(&received[index][part * TILE_ENTRIES]);
+            }
+        }
+        args.state = &state;
+        args.side_count = 2;
+        args.parts = 2 * TILES;
+        return args;
+    }
+
+    // The two steps of the direct copy with this number: an empty one that claims it, and the copy.
+    std::array<Step, 2> direct_arguments(const u64 (&shapes)[2], u64 number) {
+        Step announcing = ring_arguments(shapes), copying = announcing;
+        for (unsigned index = 0; index < 2; ++index) {
+            announcing.sides[index].bytes = 0;
+            announcing.sides[index].claim = copying.sides[index].direct = number;
+            for (unsigned part = 0; part < TILES; ++part) {
+                u64 *target = &neighbours[index]->received[1 - index][part * TILE_ENTRIES];
+                copying.recv[index * TILES + part] = reinterpret_cast<char *>(target);
+            }
+        }
+        return {announcing, copying};
+    }
+};
+} // namespace
