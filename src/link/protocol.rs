@@ -142,6 +142,8 @@ pub(crate) fn same_round(a: u64, b: u64) -> bool {
 pub(crate) trait Word {
     fn load(&self, order: Ordering) -> u64;
     fn store(&self, value: u64, order: Ordering);
+    /// Replaces the value in one step, unless `change` gives none. It returns the value that `change` saw.
+    fn change(&self, change: impl FnMut(u64) -> Option<u64>) -> u64;
 }
 
 impl Word for AtomicU64 {
@@ -153,6 +155,10 @@ impl Word for AtomicU64 {
     #[inline]
     fn store(&self, value: u64, order: Ordering) {
         self.store(value, order);
+    }
+
+    fn change(&self, change: impl FnMut(u64) -> Option<u64>) -> u64 {
+        self.fetch_update(Ordering::SeqCst, Ordering::SeqCst, change).unwrap_or_else(|seen| seen)
     }
 }
 
