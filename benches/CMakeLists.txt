@@ -13,3 +13,8 @@ add_executable(bench_sections sections.f90)
 target_link_libraries(bench_sections PRIVATE haloex::fortran)
 haloex_add_mpi_test(NAME section_benchmark_checks_and_times_every_array COMMAND bench_sections RANKS 2
   PRINTS "cells%rho( +[0-9.]+){2}")
+
+add_executable(bench_team team.f90)
+target_link_libraries(bench_team PRIVATE haloex::fortran OpenMP::OpenMP_Fortran)
+haloex_add_mpi_test(NAME team_benchmark_checks_and_times_every_team COMMAND bench_team 27 2 RANKS 2
+  ENV OMP_WAIT_POLICY=passive PRINTS " 1 +2( +[0-9.]+){2}" " 3 +2( +[0-9.]+){2}")

@@ -161,6 +161,10 @@ typedef struct haloex_reqs haloex_reqs;
 // Exchanges contiguous halos with a previous and a next rank, with no collective set-up.
 typedef struct haloex_ring haloex_ring;
 
+// Lets threads that the caller runs, such as an OpenMP team, share the long passes of host rounds. The results
+// have the same bits as on one thread. Unlike other handles, it is used by all of its threads at once.
+typedef struct haloex_team haloex_team;
+
 // `HALOEX_OK`, or one of the `HALOEX_ERROR_*` codes.
 typedef int32_t haloex_status;
 
@@ -951,6 +955,29 @@ const char *haloex_transport_name(int32_t transport);
 
 // Unless `status` is HALOEX_OK, prints this thread's last error and ends the whole job with that status.
 void haloex_abort_on_error(haloex_status status);
+
+// Makes a team, and reads the HALOEX_* settings. One thread calls it. It is not collective, and needs no MPI.
+//
+// Ownership:
+// The caller owns `*team` until `haloex_team_free`; it is null after a failure.
+haloex_status haloex_team_create(haloex_team **team);
+
+// Each of the `size` threads calls this with its own number, from 0. Thread 0 returns once all have come, makes
+// ordinary host calls, and then calls `haloex_team_leave`. The other threads share those calls' passes, never call
+// MPI, and return after thread 0 has left. After a failure on any thread, all return it, and the team can only be
+// freed.
+haloex_status haloex_team_enter(haloex_team *team,
+                                int32_t thread,
+                                int32_t size);
+
+// Lets the other threads return from `haloex_team_enter`. Only thread 0 calls it.
+haloex_status haloex_team_leave(haloex_team *team);
+
+// Frees a team and nulls `*team`; does nothing if that is null. Threads that are still inside return a failure.
+//
+// Ownership:
+// Ownership passes to the library. Other copies of the handle give an error from then on.
+haloex_status haloex_team_free(haloex_team **team);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -32,4 +32,5 @@ pub use crate::core::{
 };
 pub use crate::front::{Context, Halo, Plan, Ring, blocks, copy, gather_scatter as gather, grid, rank};
 pub use crate::pattern::{Block, Layout, Lists, Peer, PeerLayout, PlanOptions, Selection};
+pub use crate::sys::team::{Leader, Team};
 pub use crate::sys::{gpu as device, mpi, os};

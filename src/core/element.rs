@@ -100,7 +100,7 @@ mod sealed {
 }
 
 /// A Rust type that haloex exchanges.
-pub trait Value: sealed::Sealed + Copy + Default + From<i16> + Send + 'static {
+pub trait Value: Sync + sealed::Sealed + Copy + Default + From<i16> + Send + 'static {
     /// The type's code.
     const ELEMENT: Element;
 

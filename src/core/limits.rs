@@ -26,3 +26,6 @@ pub const MAX_RING_FIELDS: usize = 8;
 
 /// Live plans of one context.
 pub const MAX_PLANS: usize = 16_000;
+
+/// Threads of one team.
+pub const MAX_THREADS: usize = 1024;

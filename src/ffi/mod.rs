@@ -25,6 +25,7 @@ mod rank;
 mod ring;
 mod round;
 mod status;
+mod team;
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -2,7 +2,7 @@
 
 use super::selection::{Piece, STRIP, Selection};
 use crate::core::element::with_op;
-use crate::core::{Op, Value};
+use crate::core::{HostAddress, Op, Value};
 use crate::sys::os::cache;
 
 /// How far ahead a message's lines are asked for. They come from another core, and the loads of an
@@ -26,6 +26,11 @@ impl Selection {
     /// Copies the selected entries of `u` into `message`.
     pub(crate) fn pack<T: Value>(&self, u: &[T], message: &mut [T]) {
         assert!(self.reach() <= u.len() && self.count() == message.len());
+        if let Some(chunks) = self.chunks_for_team() {
+            let message = HostAddress::of(message.as_mut_ptr());
+            // SAFETY: each chunk has its own part of the message.
+            return chunks.share(|chunk, slot| chunk.pack(u, unsafe { part(message, slot, chunk) }));
+        }
         let (ahead, u, message) = (look_ahead::<T, true>(message), u.as_ptr(), message.as_mut_ptr());
         // SAFETY: by the assertion, `walk` stays inside both slices, which do not overlap.
         self.walk(ahead, |position, slot, count| unsafe {
@@ -39,8 +44,16 @@ impl Selection {
     /// [`cache::finish_streaming`] must come before any use of `message`.
     pub(crate) unsafe fn stream<T: Value>(&self, u: &[T], message: &mut [T]) {
         assert!(self.reach() <= u.len() && self.count() == message.len());
+        if let Some(chunks) = self.chunks_for_team() {
+            let message = HostAddress::of(message.as_mut_ptr());
+            return chunks.share(|chunk, slot| {
+                // SAFETY: each chunk has its own part of the message, and each thread finishes its own stores.
+                unsafe { chunk.stream(u, part(message, slot, chunk)) };
+                cache::finish_streaming();
+            });
+        }
         let (u, message) = (u.as_ptr(), message.as_mut_ptr());
-        // SAFETY: as in `pack`, and the caller's promise.
+        // SAFETY: as in `pack`, and the caller finishes the stores.
         self.walk(
             |_| (),
             |position, slot, count| unsafe { cache::stream(u.add(position), message.add(slot), count) },
@@ -53,9 +66,23 @@ impl Selection {
             return;
         }
         assert!(self.reach() <= u.len() && self.count() == message.len());
-        let ahead = look_ahead::<T, false>(message);
-        let (u, message) = (u.as_mut_ptr(), message.as_ptr());
-        // SAFETY: by the assertion, `walk` stays inside both slices, which do not overlap.
+        let u = HostAddress::of(u.as_mut_ptr());
+        // SAFETY: by the assertion the entries are inside `u`, and without repeats each belongs to one chunk.
+        unsafe {
+            match self.chunks_for_team().filter(|chunks| !chunks.has_repeats) {
+                Some(chunks) => {
+                    chunks.share(|chunk, slot| chunk.fold_at(u, &message[slot..][..chunk.count()], op))
+                }
+                None => self.fold_at(u, message, op),
+            }
+        }
+    }
+
+    /// # Safety
+    /// `message` must have a value for each entry, and nothing else may use the selected entries of the array at `u`.
+    unsafe fn fold_at<T: Value>(&self, u: HostAddress, message: &[T], op: Op) {
+        let (ahead, u, message) = (look_ahead::<T, false>(message), u.pointer::<T>(), message.as_ptr());
+        // SAFETY: `walk` visits only the selected entries and their places in the message.
         with_op!(op, OP => self.walk(ahead, |position, slot, count| unsafe { fold_run(u.add(position), message.add(slot), count, OP) }));
     }
 
@@ -95,6 +122,15 @@ impl Selection {
             }
         }
     }
+}
+
+/// The values of `chunk`, which start at `slot` of the message.
+///
+/// # Safety
+/// The message must hold them, and nothing else may use them.
+unsafe fn part<'a, T>(message: HostAddress, slot: usize, chunk: &Selection) -> &'a mut [T] {
+    // SAFETY: `values` asks the same of them.
+    unsafe { (message + slot * size_of::<T>()).values(chunk.count()) }
 }
 
 /// # Safety

@@ -1,5 +1,6 @@
 //! What a round moves and how it is folded: validation, layout, tiles and fold order. No MPI and no GPU calls.
 
+mod chunks;
 pub(crate) mod gather;
 mod layout;
 mod lists;

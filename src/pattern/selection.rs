@@ -1,5 +1,7 @@
 //! The entries of one message, held in the form that is quickest to walk.
 
+use std::sync::OnceLock;
+
 /// Evenly spaced indices become a block from this many on.
 const SHORTEST_BLOCK: usize = 48;
 
@@ -124,6 +126,15 @@ pub struct Selection {
     pub(super) pieces: Vec<Piece>,
     count: usize,
     reach: usize,
+    pub(super) chunks: OnceLock<Box<Chunks>>,
+}
+
+/// A long selection, cut up for the threads of a team.
+#[derive(Clone, Debug)]
+pub(super) struct Chunks {
+    pub(super) list: Vec<Selection>,
+    /// Whether some entry is selected twice. Its values must then be folded in order, by one thread.
+    pub(super) has_repeats: bool,
 }
 
 impl Selection {
@@ -159,7 +170,7 @@ impl Selection {
         pieces.retain(|piece| piece.count() > 0);
         let count = pieces.iter().map(Piece::count).fold(0, usize::saturating_add);
         let reach = pieces.iter().map(Piece::reach).max().unwrap_or(0);
-        Self { pieces, count, reach }
+        Self { pieces, count, reach, chunks: OnceLock::new() }
     }
 
     /// The number of entries.

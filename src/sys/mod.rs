@@ -3,5 +3,6 @@
 pub mod gpu;
 pub mod mpi;
 pub mod os;
+pub(crate) mod team;
 pub(crate) mod trace;
 pub(crate) mod wait;

@@ -4,12 +4,15 @@
 //! will read next. And since groups are ordered by their first points, a group's other points are then
 //! behind the pass and in the cache, which leaves one steady stream to fetch.
 
+use std::ops::Range;
+
 use crate::core::element::{with_op, with_value};
 use crate::core::error::filled;
 use crate::core::{Field, HostAddress, Op, Result};
 use crate::pattern::gather::direction::Direction;
 use crate::pattern::gather::point::Point;
 use crate::pattern::gather::table::{Batch, PointTable, Stage};
+use crate::sys::team;
 
 const COLLECT: u8 = Stage::Collect as u8;
 const LOCAL: u8 = Stage::Local as u8;
@@ -18,6 +21,9 @@ const SPREAD: u8 = Stage::Spread as u8;
 /// How far ahead of a pass the array and the table are fetched.
 const ARRAY_AHEAD_BYTES: usize = 16 << 10;
 const TABLE_AHEAD_BYTES: usize = 2 << 10;
+
+/// This many batches take a few microseconds.
+const BATCHES_IN_A_PIECE: usize = 32;
 
 pub(super) struct HostPasses {
     table: PointTable,
@@ -52,13 +58,14 @@ impl HostPasses {
         u: &Field,
         op: Op,
         direction: Direction,
-        mut meanwhile: impl FnMut() -> Result<()>,
+        meanwhile: impl FnMut() -> Result<()>,
     ) -> Result<()> {
         let (partials, table, is_dense) = (self.partials(), &self.table, u.is_dense());
         let batches = if stage == Stage::Local { &table.local } else { &table.shared };
-        for batches in batches.rchunks(64) {
-            let pass = Pass { table, batches, u, partials, direction };
-            // SAFETY: the table's points lie inside `u`, and each shared group has a partial result.
+        let work = |range: Range<usize>| {
+            let pass = Pass { table, batches: &batches[range], u, partials, direction };
+            // SAFETY: the table's points lie inside `u`, and each shared group has a partial result. No point or
+            // partial result is in two batches, so threads never meet.
             with_value!(u.element(), T => unsafe {
                 match stage {
                     _ if !is_dense => pass.run_spaced::<T>(stage, op, self.reach),
@@ -67,9 +74,8 @@ impl HostPasses {
                     Stage::Spread => pass.run::<T, SPREAD, { Op::Copy as i32 }>(),
                 }
             });
-            meanwhile()?;
-        }
-        Ok(())
+        };
+        team::share(batches.len(), BATCHES_IN_A_PIECE, work, meanwhile)
     }
 }
 
