@@ -362,6 +362,58 @@ typedef struct {
 extern "C" {
 #endif // __cplusplus
 
+// Replaces each of `values`, a host array, by its fold over all ranks with `op`: HALOEX_OP_ADD,
+// _MUL, _MIN or _MAX. The array must give its size and element type. Collective over the context.
+// The bits are the same on all ranks, and depend only on the values and the number of ranks.
+//
+// Ownership:
+// The array stays the caller's, and is used during the call only.
+haloex_status haloex_allreduce(haloex_context *context, const haloex_array *values, int32_t op);
+
+// As `haloex_allreduce`, for `values` on the device, behind the work on `stream`. If `result_memory`
+// is HALOEX_MEMORY_HOST, the call returns with the result there, and no stream wait is needed. If it
+// is HALOEX_MEMORY_DEVICE, the result is there for later work on `stream`, and may be `values` itself.
+// Where all ranks are on one node, that call only queues work, and any but the first can be captured.
+//
+// `values` may hold several partial results for each element of `result`: part p of element c is
+// `values[p * result->size + c]`. Their number may differ between ranks.
+//
+// Ownership:
+// The arrays stay the caller's, and must live until the work on `stream` has run.
+haloex_status haloex_allreduce_device(haloex_context *context,
+                                      const haloex_array *values,
+                                      const haloex_array *result,
+                                      int32_t result_memory,
+                                      int32_t op,
+                                      void *stream);
+
+// Starts an all-reduce of `values`, which are in `memory`. Device values are read behind the work on
+// `stream`. A context has one all-reduce in flight at a time.
+//
+// Ownership:
+// All stays the caller's. The array is free to change once the call returns, or on the device,
+// for later work on `stream`.
+haloex_status haloex_allreduce_begin(haloex_context *context,
+                                     const haloex_array *values,
+                                     int32_t memory,
+                                     int32_t op,
+                                     void *stream);
+
+// Ends the all-reduce, and writes as many values as it began with to `result`, which is in `memory`.
+// It may wait for the other ranks to call it too.
+//
+// Ownership:
+// All stays the caller's. The array holds the result once the call returns, or on the device,
+// for later work on `stream`; it must live until then.
+haloex_status haloex_allreduce_end(haloex_context *context,
+                                   const haloex_array *result,
+                                   int32_t memory,
+                                   void *stream);
+
+// Blocks until the context's queued all-reduces have run on the device, and returns a failure that
+// they met. The context stays the caller's.
+haloex_status haloex_allreduce_wait(haloex_context *context);
+
 // Tells haloex how an array of `rank` dimensions lies in memory, from the dimension that counts
 // fastest. `array` must hold the address of the first element and the element type; the call sets
 // its size, and adds the rest to the upper bits of `element`, where it stays valid in this process

@@ -72,6 +72,12 @@ impl<W: Work> Engine<W> {
         })
     }
 
+    /// Lets work that began without a GPU use this one from now on.
+    pub(crate) fn take_gpu(&mut self, gpu: &'static DeviceContext) -> Result<()> {
+        (self.queue, self.round.gpu) = (Some(Queue::new(gpu)?), Some(gpu));
+        Ok(())
+    }
+
     /// Makes one call. `admit` checks its arguments, and at an `end` gets what the `begin` returned. A failure of
     /// `run` is the end of the exchange. The GPU is current in both.
     #[inline(always)]
@@ -79,6 +85,18 @@ impl<W: Work> Engine<W> {
         &mut self,
         call: Call,
         stream: Stream,
+        admit: impl FnOnce(&mut W, Option<W::Begun>, &Round) -> Result<W::Begun>,
+        run: impl FnOnce(&mut W, W::Begun, &Round) -> Result<()>,
+    ) -> Result<()> {
+        self.call_on(Some(stream), call, admit, run)
+    }
+
+    /// As [`Engine::call`], but a call without a stream leaves the GPU alone. So must the other half of its round.
+    #[inline(always)]
+    pub(crate) fn call_on(
+        &mut self,
+        stream: Option<Stream>,
+        call: Call,
         admit: impl FnOnce(&mut W, Option<W::Begun>, &Round) -> Result<W::Begun>,
         run: impl FnOnce(&mut W, W::Begun, &Round) -> Result<()>,
     ) -> Result<()> {
@@ -90,8 +108,8 @@ impl<W: Work> Engine<W> {
         let in_flight = self.in_flight()?;
         let admitted = (|| {
             self.check_order(in_flight.is_some(), matches!(call, Call::End))?;
-            let current = self.enter()?;
-            if let Some(queue) = &self.queue {
+            let current = if stream.is_some() { self.enter()? } else { None };
+            if let (Some(queue), Some(stream)) = (&self.queue, stream) {
                 self.round.lane = queue.lane(stream)?;
             }
             Ok((admit(&mut self.work, in_flight, &self.round)?, current))
@@ -103,10 +121,14 @@ impl<W: Work> Engine<W> {
         self.stall = None;
         let Self { work, round, queue, .. } = self;
         let outcome = (|| {
-            if let Some(queue) = queue {
+            if queue.is_some() && !matches!(call, Call::End) {
+                work.check()?;
+            }
+            let mut queue = queue.as_mut().filter(|_| stream.is_some());
+            if let Some(queue) = &mut queue {
                 match call {
-                    Call::Begin(after) => work.check().and_then(|()| queue.start(&round.lane, after)),
-                    Call::Whole => work.check().and_then(|()| queue.start(&round.lane, None)),
+                    Call::Begin(after) => queue.start(&round.lane, after),
+                    Call::Whole => queue.start(&round.lane, None),
                     Call::End => queue.resume(&round.lane),
                 }?;
             }

@@ -7,16 +7,14 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
+use super::patrol::{Patrol, Patrolled};
 use crate::core::error::failure;
 use crate::core::{Error, Result, Timeouts, Transport, lock};
 use crate::link::device::signalled::Signals;
 use crate::link::pairing::Pairing;
 use crate::link::protocol::{self, Shape, peer_gone, same_round};
 use crate::sys::wait::Stall;
-
-const PERIOD: Duration = Duration::from_millis(50);
 
 struct Watched {
     pairing: Arc<Pairing>,
@@ -35,19 +33,18 @@ struct Entry {
     announced: bool,
 }
 
-/// The entries of all live watches, and whether the thread runs.
-static WATCHES: Mutex<(Vec<Arc<Mutex<Entry>>>, bool)> = Mutex::new((Vec::new(), false));
-
 /// The watch over one exchange's links, which ends on drop.
 pub(super) struct Watch {
     entry: Arc<Mutex<Entry>>,
     pairings: Vec<Arc<Pairing>>,
+    /// The watchdog comes with the first link.
+    patrol: Option<Patrol<Entry>>,
 }
 
 impl Watch {
     pub(super) fn new(name: &str, timeouts: Timeouts) -> Self {
         let entry = Entry { name: name.into(), timeouts, links: Vec::new(), cause: None, announced: false };
-        Self { entry: Arc::new(Mutex::new(entry)), pairings: Vec::new() }
+        Self { entry: Arc::new(Mutex::new(entry)), pairings: Vec::new(), patrol: None }
     }
 
     pub(super) fn add(&mut self, link: &Signals, transport: Transport) -> Result<()> {
@@ -59,19 +56,8 @@ impl Watch {
         };
         lock(&self.entry).links.push(watched);
         self.pairings.push(link.pairing.clone());
-        let (entries, running) = &mut *lock(&WATCHES);
-        if self.pairings.len() == 1 {
-            entries.push(self.entry.clone());
-        }
-        if !*running {
-            let thread = std::thread::Builder::new()
-                .name("haloex-watchdog".into())
-                .stack_size(256 << 10)
-                .spawn(patrol);
-            thread.map_err(|cause| {
-                failure!(OutOfMemory, "cannot start a thread ({cause}); raise `ulimit -u`")
-            })?;
-            *running = true;
+        if self.patrol.is_none() {
+            self.patrol = Some(Patrol::of(self.entry.clone())?);
         }
         Ok(())
     }
@@ -101,19 +87,6 @@ impl Watch {
 impl Drop for Watch {
     fn drop(&mut self) {
         lock(&self.entry).announce();
-        lock(&WATCHES).0.retain(|entry| !Arc::ptr_eq(entry, &self.entry));
-    }
-}
-
-fn patrol() {
-    loop {
-        std::thread::sleep(PERIOD);
-        let (entries, running) = &mut *lock(&WATCHES);
-        entries.iter().for_each(|entry| lock(entry).review());
-        if entries.is_empty() {
-            *running = false;
-            return;
-        }
     }
 }
 
@@ -145,7 +118,9 @@ impl Entry {
         }
         self.cause = Some(error);
     }
+}
 
+impl Patrolled for Entry {
     fn review(&mut self) {
         self.announce();
         if self.cause.is_none() {

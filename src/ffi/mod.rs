@@ -10,6 +10,7 @@
 
 #![allow(non_camel_case_types)]
 
+mod allreduce;
 mod args;
 mod array;
 mod blocks;

@@ -1,5 +1,6 @@
 //! The fronts. Each says what to pack and how to fold, and leaves the rest to the engine.
 
+pub(crate) mod allreduce;
 pub mod blocks;
 mod context;
 pub mod gather_scatter;

@@ -7,5 +7,6 @@ pub(crate) mod farewell;
 pub(crate) mod host;
 pub(crate) mod pairing;
 pub(crate) mod protocol;
+pub(crate) mod reduce;
 pub(crate) mod route;
 pub(crate) mod side;

@@ -15,6 +15,7 @@ mod stepped;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tiles;
+pub(crate) mod tree;
 
 pub use layout::{Layout, PeerLayout, PlanOptions};
 pub use lists::Lists;

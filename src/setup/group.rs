@@ -28,6 +28,10 @@ coded_enum! {
         Grid = 4, "makes a grid's plan";
         /// [`Plan::tune`](crate::Plan::tune).
         Tune = 5, "tunes";
+        /// The first [`Context::allreduce`](crate::Context::allreduce), in any form.
+        Reduce = 6, "makes its first all-reduce";
+        /// The first all-reduce between GPUs.
+        ReduceOnDevice = 7, "makes its first all-reduce from device to device";
     }
 }
 

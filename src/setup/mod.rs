@@ -6,8 +6,10 @@ mod connect;
 mod group;
 mod handshake;
 mod messages;
+mod nodes;
 
 pub(crate) use bootstrap::Bootstrap;
 pub(crate) use choice::{Connected, connect};
 pub(crate) use group::{Group, Kind, Seat};
 pub(crate) use handshake::{Handshake, Link, Want};
+pub(crate) use nodes::{find_nodes, open_board, open_channels};

@@ -195,7 +195,6 @@ impl Pinned {
     }
 
     /// Where kernels see the memory.
-    #[allow(dead_code)]
     pub(crate) fn on_device(&self) -> DeviceAddress {
         self.registration.on_device
     }

@@ -1,0 +1,280 @@
+//! The GPU's part: values reach the host through a mailbox, or the node's other GPUs through a board.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use super::kernel::{Arguments, FRESH_PROGRESS, KEEP, Kernels, PULL, PUSH, TELL};
+use super::watch::BoardWatch;
+use crate::core::error::ensure;
+use crate::core::{DeviceAddress, HostAddress, Result};
+use crate::engine::{Patrol, Round};
+use crate::link::reduce::{Board, PIECE_VALUES, Terms};
+use crate::setup::{Group, open_board};
+use crate::sys::gpu::{Buffer, DeviceContext, OwnedEvent, Pinned, Registration, Stream};
+use crate::sys::wait::Waiter;
+
+const PIECE_BYTES: usize = PIECE_VALUES * size_of::<u64>();
+
+/// A wait for the mailbox asks the driver once in this many polls whether the stream has failed.
+const POLLS_PER_LOOK: u32 = 1 << 16;
+
+/// Device values: `parts` arrays, one after the other, which are folded first.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    pub(super) start: DeviceAddress,
+    pub(super) parts: usize,
+}
+
+/// What rounds between the GPUs need. The registration goes before the segment.
+struct Shared {
+    _registration: Registration,
+    _buffers: [Buffer; 2],
+    watch: Patrol<BoardWatch>,
+    board: Arc<Board>,
+    doorbells: Vec<DeviceAddress>,
+}
+
+/// Whoever holds one waits for the GPU before dropping it.
+pub(super) struct Device {
+    pub(super) gpu: &'static DeviceContext,
+    kernels: Kernels,
+    /// The arguments that all launches share.
+    arguments: Arguments,
+    mailbox: Pinned,
+    /// The values from the mailbox, without their tickets.
+    opened: Vec<u32>,
+    /// A piece of a result on its way to the device, and the end of that copy.
+    outbox: (Pinned, OwnedEvent),
+    probe: OwnedEvent,
+    /// The values of a `begin`, and the room for them. Outgrown buffers stay, since a graph may use them.
+    kept: (Vec<Buffer>, usize),
+    shared: Option<Shared>,
+}
+
+impl Device {
+    pub(super) fn new(gpu: &'static DeviceContext) -> Result<Self> {
+        let mailbox = Pinned::new(gpu, 2 * PIECE_BYTES)?;
+        Ok(Self {
+            gpu,
+            kernels: Kernels::load(gpu)?,
+            arguments: Arguments { mailbox: mailbox.on_device(), parts: 1, ..Arguments::default() },
+            mailbox,
+            opened: vec![0; PIECE_BYTES / size_of::<u32>()],
+            outbox: (Pinned::new(gpu, PIECE_BYTES)?, OwnedEvent::new(gpu)?),
+            probe: OwnedEvent::new(gpu)?,
+            kept: (vec![Buffer::new(gpu, PIECE_BYTES)?], PIECE_BYTES),
+            shared: None,
+        })
+    }
+
+    pub(super) fn has_board(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    /// Whether a `begin` can hand its values to the other GPUs. A doorbell that no `end` silences would stay set.
+    pub(super) fn pushes_early(&self) -> bool {
+        self.shared.as_ref().is_some_and(|shared| !shared.board.stream_waits)
+    }
+
+    /// Collective, over a group on one node.
+    pub(super) fn join_board(&mut self, group: &Group, round: &Round) -> Result<()> {
+        let (gpu, board) = (self.gpu, Arc::new(open_board(group, self.gpu)?));
+        let prepare = || {
+            let buffers = [Buffer::with(gpu, &FRESH_PROGRESS)?, Buffer::new(gpu, board.ranks * PIECE_BYTES)?];
+            Ok((
+                Registration::new(gpu, &board.segment)?,
+                buffers,
+                Patrol::new(BoardWatch::new(board.clone(), round))?,
+            ))
+        };
+        let (registration, buffers, watch) = group.bootstrap().agree(prepare())?;
+        self.arguments = Arguments {
+            seats: registration.on_device,
+            progress: buffers[0].start(),
+            landing: buffers[1].start(),
+            seat_bytes: Board::seat_bytes(board.ranks) as u32,
+            rank: board.rank as u32,
+            ranks: board.ranks as u32,
+            stream_waits: board.stream_waits.into(),
+            ..self.arguments
+        };
+        let doorbells = board.doorbells().map(|offset| registration.on_device + offset).collect();
+        self.shared =
+            Some(Shared { _registration: registration, _buffers: buffers, watch, board, doorbells });
+        Ok(())
+    }
+
+    /// Makes room for the values of a `begin`.
+    pub(super) fn reserve(&mut self, bytes: usize, round: &Round) -> Result<()> {
+        if bytes > self.kept.1 {
+            ensure!(
+                !round.lane.capturing,
+                Unsupported,
+                "a begin of {bytes} bytes must allocate, which a graph cannot; make one that long before the capture"
+            );
+            let room = bytes.max(2 * self.kept.1);
+            self.kept.0.push(Buffer::new(self.gpu, room)?);
+            self.kept.1 = room;
+        }
+        Ok(())
+    }
+
+    /// The values of the last `begin`.
+    pub(super) fn kept(&self) -> Source {
+        Source { start: self.kept.0.last().expect("there is one from the start").start(), parts: 1 }
+    }
+
+    fn words(&self, count: usize) -> &[AtomicU64] {
+        assert!(count * size_of::<u64>() <= self.mailbox.bytes());
+        // SAFETY: the words are in the mailbox, and the GPU writes each of them whole.
+        unsafe { std::slice::from_raw_parts(self.mailbox.start().pointer(), count) }
+    }
+
+    fn next_ticket(&mut self) {
+        self.arguments.ticket = self.arguments.ticket.checked_add(1).unwrap_or_else(|| {
+            // Words that a long array left would pass for new when their ticket comes again.
+            self.words(self.opened.len()).iter().for_each(|word| word.store(0, Relaxed));
+            1
+        });
+    }
+
+    /// Queues the start of a split call, which keeps the values. With `tell` they also go to the mailbox.
+    ///
+    /// # Safety
+    /// The values must stay until the stream has read them. There must be room, and with `tell` or a push, one piece.
+    pub(super) unsafe fn begin(
+        &mut self,
+        terms: Terms,
+        values: DeviceAddress,
+        tell: bool,
+        stream: Stream,
+    ) -> Result<()> {
+        let result = self.kept().start;
+        if tell {
+            self.next_ticket();
+        }
+        let phases = KEEP | if tell { TELL } else { 0 } | if terms.pushed { PUSH } else { 0 };
+        let arguments = Arguments { values, result, count: terms.count as u32, phases, ..self.arguments };
+        // SAFETY: the caller keeps the values, and this value keeps the rest.
+        unsafe {
+            match phases {
+                KEEP => stream.copy_between(result, values, terms.count * terms.element.bytes()),
+                _ => self.kernels.launch(terms, arguments, stream),
+            }
+        }
+    }
+
+    /// Queues the sending of one piece to the mailbox.
+    ///
+    /// # Safety
+    /// The source must hold `count` values of each part until the stream has read them.
+    #[inline]
+    pub(super) unsafe fn tell(
+        &mut self,
+        terms: Terms,
+        source: Source,
+        count: usize,
+        stream: Stream,
+    ) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        self.next_ticket();
+        let Source { start: values, parts } = source;
+        let arguments = Arguments { values, parts, count: count as u32, phases: TELL, ..self.arguments };
+        // SAFETY: the caller keeps the values, and this value keeps the mailbox.
+        unsafe { self.kernels.launch(terms, arguments, stream) }
+    }
+
+    /// Waits for `bytes` of values in the mailbox, and returns where they lie, in no particular alignment.
+    #[inline]
+    pub(super) fn listen(&mut self, bytes: usize, round: &Round) -> Result<HostAddress> {
+        let (mut waiter, mut polls) = (Waiter::new(round.timeouts), 0u32);
+        let (count, mut next) = (bytes / size_of::<u32>(), 0);
+        while next < count {
+            let word = self.words(count)[next].load(Acquire);
+            if (word >> 32) as u32 == self.arguments.ticket {
+                self.opened[next] = word as u32;
+                next += 1;
+                continue;
+            }
+            polls = polls.wrapping_add(1);
+            if polls.is_multiple_of(POLLS_PER_LOOK) {
+                // A kernel before ours may have crashed, which only the driver knows.
+                self.probe.record(round.lane.stream).and_then(|()| self.probe.happened())?;
+            }
+            waiter.pause(|| format!("the work on its own stream before {round}"))?;
+        }
+        // The values may stem from the result of an earlier round that failed.
+        self.check().map(|()| HostAddress::of(self.opened.as_ptr()))
+    }
+
+    /// Where the host may write a piece for [`Device::deliver`].
+    pub(super) fn outbox(&self, round: &Round) -> Result<HostAddress> {
+        let mut waiter = Waiter::new(round.timeouts);
+        while !self.outbox.1.happened()? {
+            waiter.pause(|| format!("the work on its own stream before {round}"))?;
+        }
+        Ok(self.outbox.0.start())
+    }
+
+    /// Queues the copy of the outbox to `result`.
+    ///
+    /// # Safety
+    /// `result` must hold `bytes`, which fit a piece, until the copy has run.
+    pub(super) unsafe fn deliver(&self, result: DeviceAddress, bytes: usize, stream: Stream) -> Result<()> {
+        // SAFETY: the caller keeps the result, and the event guards the outbox.
+        unsafe { stream.copy_between(result, self.outbox.0.start(), bytes) }?;
+        self.outbox.1.record(stream)
+    }
+
+    /// Queues the round of one piece on the board, or the rest of one that `begin` has pushed.
+    ///
+    /// # Safety
+    /// Both arrays must hold `count` values, the source for each part, until the round has run.
+    #[inline]
+    pub(super) unsafe fn reduce(
+        &self,
+        terms: Terms,
+        source: Source,
+        result: DeviceAddress,
+        count: usize,
+        stream: Stream,
+    ) -> Result<()> {
+        let doorbells = &self.shared.as_ref().expect("the call was admitted").doorbells;
+        let Source { start: values, parts } = source;
+        let arguments =
+            |phases| Arguments { values, parts, result, count: count as u32, phases, ..self.arguments };
+        // SAFETY: the caller keeps the arrays, and this value keeps the rest.
+        unsafe {
+            if doorbells.is_empty() {
+                return self.kernels.launch(
+                    terms,
+                    arguments(if terms.pushed { PULL } else { PUSH | PULL }),
+                    stream,
+                );
+            }
+            self.kernels.launch(terms, arguments(PUSH), stream)?;
+            stream.wait_until_set(doorbells)?;
+            self.kernels.launch(terms, arguments(PULL), stream)
+        }
+    }
+
+    /// Fails if a round that has run on the GPU did.
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        let failed = self.shared.as_ref().filter(|shared| shared.board.has_fault());
+        failed.map_or(Ok(()), |shared| shared.watch.lock().check())
+    }
+
+    pub(super) fn abandon(&self) {
+        self.shared.iter().for_each(|shared| shared.watch.lock().abandon());
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}

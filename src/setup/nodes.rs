@@ -1,0 +1,133 @@
+//! Finds the ranks that can share one segment, and links the leaders of such nodes.
+//!
+//! A shared host name only starts the attempt. A rank belongs to a node once it has opened the leader's segment.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::bootstrap::Bootstrap;
+use super::group::Group;
+use super::handshake::Handshake;
+use crate::core::error::{ensure, failure, filled};
+use crate::core::{Element, Result, Transport};
+use crate::link::channel::Channel;
+use crate::link::reduce::{Board, Node};
+use crate::link::route::{Route, Tags};
+use crate::sys::gpu::DeviceContext;
+use crate::sys::os::{self, Access, Segment, Ticket};
+
+/// Ranks that cannot open their leader's segment try again under the first of them, as hosts with one name must.
+/// Those that are left after these attempts each count as a node.
+const ATTEMPTS: [Access; 5] = [Access::Descriptor, Access::Name, Access::Name, Access::Name, Access::Name];
+
+/// Whether values may go through shared memory, and over MPI. They always pass through host memory, so a list with
+/// only the GPU's transports says nothing about them.
+fn allowed(group: &Group) -> [bool; 2] {
+    let allowed =
+        [Transport::Shm, Transport::Mpi].map(|transport| group.settings.transports.contains(transport));
+    if allowed == [false; 2] { [true; 2] } else { allowed }
+}
+
+/// Each rank's `own`, which is not negative.
+fn from_all(bootstrap: &Bootstrap, own: i64) -> Result<Vec<i64>> {
+    let mut values = bootstrap.agree(filled(bootstrap.comm.size() as usize, 0))?;
+    values[bootstrap.comm.rank() as usize] = own;
+    bootstrap.max(&values)
+}
+
+/// Maps a new segment of the first of `ranks` into the others. Collective; a rank that wants none passes no ranks.
+/// Returns this rank's mapping, and for every rank whether it has one.
+fn share(
+    bootstrap: &Bootstrap,
+    ranks: &[i32],
+    bytes: usize,
+    access: Access,
+) -> Result<(Result<Segment>, Vec<i64>)> {
+    let made = (ranks.first() == Some(&bootstrap.comm.rank())).then(|| Segment::create(bytes, bytes, access));
+    let offer =
+        |(_, _, ticket): &(_, _, Ticket)| ranks[1..].iter().map(|rank| (*rank, ticket.clone())).collect();
+    let offers: Vec<_> = made.iter().flatten().next().map(offer).unwrap_or_default();
+    let (segment, _invitation) = match (made, bootstrap.deliver(&offers)?.pop()) {
+        (Some(Ok((segment, invitation, _))), _) => (Ok(segment), Some(invitation)),
+        (Some(Err(error)), _) => (Err(error), None),
+        (None, Some((_, ticket))) => (ticket.and_then(|ticket| Segment::open(&ticket)), None),
+        (None, None) => {
+            (Err(failure!(Unreachable, "the first rank of the node has no segment to share")), None)
+        }
+    };
+    let opened = from_all(bootstrap, segment.is_ok().into())?;
+    Ok((segment, opened))
+}
+
+/// Returns this rank's node, and the leader of each rank. Collective.
+pub(crate) fn find_nodes(group: &Group) -> Result<(Node, Vec<usize>)> {
+    let (bootstrap, own, [shm, mpi]) = (group.bootstrap(), group.comm.rank(), allowed(group));
+    let mut hasher = DefaultHasher::new();
+    os::host_name().hash(&mut hasher);
+    let name = if shm { (hasher.finish() >> 1) as i64 | 1 } else { 0 };
+    let (mut joined, mut why) =
+        (None, String::from(if shm { "it is on another host" } else { "shm is not allowed" }));
+    for access in ATTEMPTS {
+        let seeking = if joined.is_none() { name } else { 0 };
+        let names = from_all(&bootstrap, seeking)?;
+        let mut ranks: Vec<i32> =
+            (0..).zip(&names).filter(|(_, name)| **name == seeking).map(|(rank, _)| rank).collect();
+        if seeking == 0 || ranks.len() == 1 {
+            ranks.clear();
+        }
+        if bootstrap.max(&[ranks.len() as i64])? == [0] {
+            break;
+        }
+        let (segment, opened) = share(&bootstrap, &ranks, Node::bytes(ranks.len()), access)?;
+        let invited = ranks.len();
+        ranks.retain(|rank| opened[*rank as usize] != 0);
+        match segment {
+            // Those who were locked out of a descriptor may yet open a name, so all try again.
+            Ok(segment) if access == Access::Name || ranks.len() == invited => {
+                joined = Some((segment, ranks))
+            }
+            Err(error) if invited > 0 => why = error.message().into(),
+            _ => {}
+        }
+    }
+    let joined = joined.map_or_else(|| Ok((Segment::private(Node::bytes(1))?, vec![own])), Ok);
+    let (segment, ranks) = bootstrap.agree(joined)?;
+    let leader_of: Vec<usize> =
+        from_all(&bootstrap, ranks[0].into())?.into_iter().map(|rank| rank as usize).collect();
+    bootstrap.agree((|| {
+        ensure!(
+            mpi || leader_of.iter().all(|leader| *leader == 0) || ranks[0] == 0,
+            Unreachable,
+            "no transport reaches rank 0 (shm: {why}; mpi is not allowed); allow mpi in HALOEX_TRANSPORT, or unset it"
+        );
+        Ok(())
+    })())?;
+    Ok((Node::new(segment, ranks, own), leader_of))
+}
+
+/// A channel to each of `peers`, who list this rank in turn. Collective.
+pub(crate) fn open_channels(group: &Group, peers: &[i32]) -> Result<Vec<Channel>> {
+    let bootstrap = group.bootstrap();
+    let tags = bootstrap.agree(Tags::lease())?;
+    let told = bootstrap.deliver(&Vec::from_iter(peers.iter().map(|rank| (*rank, tags.0))))?;
+    let routes =
+        told.into_iter().map(|(rank, theirs)| Ok(Route::new(&group.comm, false, rank, &tags, theirs?)));
+    Ok(bootstrap.agree(routes.collect::<Result<Vec<_>>>())?.into_iter().map(Channel::new).collect())
+}
+
+/// The segment for the GPUs of a group that lies on one node. Collective.
+pub(crate) fn open_board(group: &Group, gpu: &'static DeviceContext) -> Result<Board> {
+    let (bootstrap, settings, own) = (group.bootstrap(), &group.settings, group.comm.rank());
+    let ranks = Vec::from_iter(0..group.comm.size());
+    let mut handshake = Handshake::new(bootstrap, settings, Element::F64, Some(gpu), settings.transports)?;
+    handshake.greet(ranks.iter().filter(|rank| **rank != own).map(|rank| (*rank, ())), |_, _, _| Ok(()))?;
+    let stream_waits = bootstrap.max(&[(ranks.len() > 1 && handshake.stream_waits()).into()])? != [0];
+    let bytes = ranks.len() * Board::seat_bytes(ranks.len());
+    let segment = match ranks.len() {
+        1 => Segment::private(bytes),
+        _ => match share(&bootstrap, &ranks, bytes, Access::Descriptor)? {
+            (segment, opened) if !opened.contains(&0) => segment,
+            _ => share(&bootstrap, &ranks, bytes, Access::Name)?.0,
+        },
+    };
+    Ok(Board { segment: bootstrap.agree(segment)?, ranks: ranks.len(), rank: own as usize, stream_waits })
+}
