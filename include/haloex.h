@@ -65,6 +65,9 @@
 // In a `haloex_array`: the element type is not checked.
 #define HALOEX_ELEMENT_UNKNOWN 0
 
+// In a gather-scatter's options: each round takes its element type and its number of components from its array.
+#define HALOEX_ELEMENT_ANY -1
+
 // `float`.
 #define HALOEX_F32 1
 
@@ -608,6 +611,7 @@ haloex_status haloex_launch_read_block(const char *path, int32_t allow_missing, 
 // Makes a gather-scatter for arrays with one point for each of the `count` ids, which are in host
 // memory. If `unique` is non-zero, the ids count as `haloex_gather_make_unique` would leave them.
 // Collective over the context: it fails on all ranks or on none. Null `options` mean the defaults.
+// With HALOEX_ELEMENT_ANY, an array with more than `max_components` takes several rounds in one call.
 //
 // Ownership:
 // The ids and options are read during the call only. The caller owns `*gather` until

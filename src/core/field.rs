@@ -28,15 +28,16 @@ impl Arrays {
 }
 
 /// All that the checks of a field depend on, so that an equal one need not be checked again.
-pub(crate) type Identity = (Array, usize, usize, usize, Element);
+pub(crate) type Identity = (Array, [usize; 4], Element);
 
 /// An array with one or more components, or an array for each, borrowed for one call.
 #[derive(Debug)]
 pub struct Field<'a> {
-    /// Entry `p` of component `c` is element `c * stride + p * step` of this array.
+    /// Entry `p` of component `c` is element `(skipped + c) * stride + p * step` of this array.
     whole: Array,
     stride: usize,
     step: usize,
+    skipped: usize,
     /// Unless it is empty, it holds an array for each component in place of `whole`.
     separate: Cow<'a, [Array]>,
     components: usize,
@@ -154,7 +155,7 @@ impl<'a> Field<'a> {
     #[inline]
     fn assemble(element: Element, whole: Array, components: usize, stride: usize, step: usize) -> Self {
         let separate = Cow::Borrowed(&[][..]);
-        Self { whole, stride, step, separate, components, element, borrow: PhantomData }
+        Self { whole, stride, step, skipped: 0, separate, components, element, borrow: PhantomData }
     }
 
     /// The number of components.
@@ -164,6 +165,13 @@ impl<'a> Field<'a> {
 
     pub(crate) fn element(&self) -> Element {
         self.element
+    }
+
+    /// The components from `first` on, but at most `most` of them.
+    pub(crate) fn window(&self, first: usize, most: usize) -> Field<'_> {
+        let components = most.min(self.components - first);
+        let separate = Cow::Borrowed(self.separate.get(first..first + components).unwrap_or_default());
+        Field { skipped: self.skipped + first, separate, components, ..*self }
     }
 
     /// The one array of all components, or one for each.
@@ -189,7 +197,9 @@ impl<'a> Field<'a> {
     pub(crate) fn strand(&self, component: usize, reach: usize) -> Strand {
         match self.separate.get(component) {
             Some(array) => array.strand(self.element, 0, 1, reach),
-            None => self.whole.strand(self.element, component * self.stride, self.step, reach),
+            None => {
+                self.whole.strand(self.element, (self.skipped + component) * self.stride, self.step, reach)
+            }
         }
     }
 
@@ -204,7 +214,9 @@ impl<'a> Field<'a> {
     fn entry(&self, component: usize, position: usize) -> usize {
         match self.separate.get(component) {
             Some(array) => array.address(self.element, position),
-            None => self.whole.address(self.element, component * self.stride + position * self.step),
+            None => self
+                .whole
+                .address(self.element, (self.skipped + component) * self.stride + position * self.step),
         }
     }
 
@@ -219,9 +231,7 @@ impl<'a> Field<'a> {
     pub(crate) fn identity(&self) -> Option<Identity> {
         self.separate.is_empty().then_some((
             self.whole,
-            self.stride,
-            self.step,
-            self.components,
+            [self.stride, self.step, self.skipped, self.components],
             self.element,
         ))
     }

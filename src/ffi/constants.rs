@@ -33,6 +33,8 @@ pub const HALOEX_ERROR_INTERNAL: i32 = 13;
 
 /// In a `haloex_array`: the element type is not checked.
 pub const HALOEX_ELEMENT_UNKNOWN: i32 = 0;
+/// In a gather-scatter's options: each round takes its element type and its number of components from its array.
+pub const HALOEX_ELEMENT_ANY: i32 = -1;
 /// `float`.
 pub const HALOEX_F32: i32 = 1;
 /// `double`.

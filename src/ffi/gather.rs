@@ -3,12 +3,14 @@
 use std::ffi::c_void;
 
 use super::array::haloex_array;
+use super::constants::{HALOEX_ELEMENT_ANY, HALOEX_ELEMENT_UNKNOWN, HALOEX_F64};
 use super::context::haloex_context;
 use super::handle::{self, Handle};
 use super::plan::{create_collectively, haloex_plan_options};
 use super::round::{ARRAY_ROOM, Components, write_ready};
 use super::{args, guard, haloex_status};
-use crate::core::Result;
+use crate::core::error::ensure;
+use crate::core::{Element, Result};
 use crate::front::gather_scatter::{Direction, Gather, make_unique};
 use crate::pattern::gather::groups::check_point_count;
 use crate::sys::gpu::{Event, Stream};
@@ -41,6 +43,7 @@ unsafe fn id_slice<'a>(ids: *const i64, count: i64) -> Result<&'a [i64]> {
 /// Makes a gather-scatter for arrays with one point for each of the `count` ids, which are in host
 /// memory. If `unique` is non-zero, the ids count as `haloex_gather_make_unique` would leave them.
 /// Collective over the context: it fails on all ranks or on none. Null `options` mean the defaults.
+/// With HALOEX_ELEMENT_ANY, an array with more than `max_components` takes several rounds in one call.
 ///
 /// # Safety
 /// The ids and options are read during the call only. The caller owns `*gather` until
@@ -56,9 +59,17 @@ pub unsafe extern "C" fn haloex_gather_create(
 ) -> haloex_status {
     // SAFETY: the caller's promise.
     guard(|| unsafe {
-        let check = || Ok((id_slice(ids, count)?, args::options(options)?.convert()?));
-        create_collectively(context, gather, check, |context, (ids, options)| {
-            Gather::create(context, ids, unique != 0, &options)
+        let check = || {
+            let (ids, mut options) = (id_slice(ids, count)?, args::options(options)?);
+            let takes_any = options.element == HALOEX_ELEMENT_ANY;
+            if takes_any {
+                options.element = HALOEX_F64;
+            }
+            Ok((ids, takes_any, options.convert()?))
+        };
+        create_collectively(context, gather, check, |context, (ids, takes_any, options)| match takes_any {
+            true => Gather::new_any(context, ids, unique != 0, &options),
+            false => Gather::create(context, ids, unique != 0, false, &options),
         })
     })
 }
@@ -85,6 +96,23 @@ pub unsafe extern "C" fn haloex_gather_make_unique(
     })
 }
 
+/// The element type that the first array gives.
+///
+/// # Safety
+/// `u` must be null or readable, unless there are no `components`.
+#[inline]
+unsafe fn element_of(u: *const haloex_array, components: i32) -> Result<Element> {
+    ensure!(components >= 1, InvalidArgument, "components is {components}; pass at least 1");
+    // SAFETY: `input` refuses null, and any other address is readable.
+    let code = unsafe { args::input("u", u) }?.element_code();
+    ensure!(
+        code != HALOEX_ELEMENT_UNKNOWN,
+        InvalidArgument,
+        "u has no element type, and the gather was made for any; pass a haloex_array that gives it"
+    );
+    Element::try_from(code).map_err(|error| error.within("u"))
+}
+
 /// What a call does with `u`.
 #[derive(Clone, Copy)]
 enum GatherCall {
@@ -108,7 +136,8 @@ unsafe fn run(
         // SAFETY: the caller's promise.
         handle::with(gather, |gather| unsafe {
             let mut room = ARRAY_ROOM;
-            let u = components.field(gather.options().element, gather.length(), u, count, &mut room);
+            let element = gather.element().map_or_else(|| element_of(u, count), Ok)?;
+            let u = components.field(element, gather.length(), u, count, &mut room);
             let stream = Stream::from_raw(stream);
             u.and_then(|mut u| match call {
                 GatherCall::Begin { op, direction, event } => {

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::ptr::null;
 
 use super::args::{self, Options};
-use super::constants::{HALOEX_F64, HALOEX_MEMORY_HOST};
+use super::constants::{HALOEX_ELEMENT_ANY, HALOEX_F64, HALOEX_MEMORY_HOST};
 use super::context::haloex_context;
 use super::handle::{self, Handle};
 use super::{guard, haloex_status};
@@ -76,6 +76,11 @@ impl haloex_plan_options {
     /// # Safety
     /// `transports` and `name` must be null or C strings.
     pub(super) unsafe fn convert(&self) -> Result<PlanOptions> {
+        ensure!(
+            self.element != HALOEX_ELEMENT_ANY,
+            InvalidArgument,
+            "element is any, which only a gather-scatter takes; make a plan for each element type"
+        );
         let mut options = PlanOptions::new(self.element.try_into()?, self.memory.try_into()?);
         options.max_components = args::count("max_components", self.max_components)?;
         // SAFETY: the caller's promise.

@@ -4,7 +4,7 @@ program interface_test
   use, intrinsic :: iso_fortran_env, only: int64, real32, real64
   use haloex, only: HALOEX_ERROR_INVALID_ARGUMENT, HALOEX_ERROR_INVALID_STATE, HALOEX_F32, HALOEX_FIRST_AXIS_FASTEST, HALOEX_I32, &
     HALOEX_I64, HALOEX_OP_ADD, HALOEX_OP_COPY, HALOEX_OP_MAX, haloex_array_of, haloex_context, haloex_gather, &
-    haloex_gather_make_unique, haloex_grid_create_plan, haloex_plan
+    haloex_gather_make_unique, haloex_grid_create_plan, haloex_plan, HALOEX_ELEMENT_ANY, HALOEX_STRIDE_ADJACENT
   use mpi, only: MPI_Cart_coords, MPI_Cart_create, MPI_Comm_free, MPI_COMM_WORLD, MPI_Dims_create
   use test_job, only: check, check_error, end_job, me, ranks, start_job
   implicit none
@@ -18,6 +18,7 @@ program interface_test
   call context%create(MPI_COMM_WORLD)
   call ids_and_arrays_of_any_rank_are_summed()
   call every_form_of_u_takes_its_components()
+  call one_gather_takes_any_type_and_adjacent_components()
   call ghosts_add_to_their_owner_and_copy_it_back()
   call a_rank_may_have_no_ids()
   call a_grid_numbers_its_ranks_as_mpi_does()
@@ -39,6 +40,26 @@ contains
     call gather%exchange(spaced(::2), HALOEX_OP_ADD)
     call check(all(nint(spaced) == [2*ranks, 1, 1, 1, 2*ranks, 1, 1, 1]), "a section with gaps")
   end subroutine ids_and_arrays_of_any_rank_are_summed
+
+  subroutine one_gather_takes_any_type_and_adjacent_components()
+    real(real64), target :: q(5, 2), padded(7, 2)
+    integer :: counts(2), c
+
+    call gather%create(context, [7, 7], unique=.true., element=HALOEX_ELEMENT_ANY, max_components=2)
+    q = reshape([(100*me + c, c=1, 10)], shape(q))
+    call gather%exchange(q, HALOEX_OP_COPY, components=5, stride=HALOEX_STRIDE_ADJACENT)
+    call check(all(nint(q) == spread([(100*mod(7, ranks) + c, c=1, 5)], 2, 2)), "all components come from the one owner")
+
+    call gather%create(context, [7, 7], element=HALOEX_ELEMENT_ANY, max_components=2)
+    counts = 1
+    call gather%exchange(counts, HALOEX_OP_ADD)
+    call check(all(counts == 2*ranks), "integers")
+    padded = spread([(c, c=1, 7)], 2, 2)
+    call gather%exchange(padded(2:6, :), HALOEX_OP_ADD, components=5, stride=HALOEX_STRIDE_ADJACENT)
+    call check(all(nint(padded) == spread([1, (2*ranks*c, c=2, 6), 7], 2, 2)), "a wide section")
+    call gather%exchange(c_loc(q), HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
+    call check_error(stat, errmsg, HALOEX_ERROR_INVALID_ARGUMENT, "u has no element type")
+  end subroutine one_gather_takes_any_type_and_adjacent_components
 
   subroutine every_form_of_u_takes_its_components()
     real(real32), target :: u(3, 2)

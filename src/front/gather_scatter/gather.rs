@@ -6,7 +6,7 @@ use super::rendezvous::find_sharings;
 use super::round::{Passes, Rounds};
 use super::unique::make_unique;
 use crate::core::error::collected;
-use crate::core::{Field, Op, Result};
+use crate::core::{Element, Field, Op, Result};
 use crate::engine::exchange::{Exchange, Spec, next_name};
 use crate::engine::{Call, Engine, Round};
 use crate::front::context::Context;
@@ -48,18 +48,28 @@ pub struct Gather {
 impl Gather {
     /// Finds who shares `ids`. Collective; it fails on all ranks or on none.
     pub fn new(context: &Context, ids: &[i64], options: &PlanOptions) -> Result<Self> {
-        Self::create(context, ids, false, options)
+        Self::create(context, ids, false, false, options)
     }
 
     /// [`Gather::new`] for the ids that [`make_unique`] would leave.
     pub fn new_unique(context: &Context, ids: &[i64], options: &PlanOptions) -> Result<Self> {
-        Self::create(context, ids, true, options)
+        Self::create(context, ids, true, false, options)
+    }
+
+    /// A gather-scatter whose rounds take any element type and any number of components, the same on all ranks.
+    ///
+    /// `options.element` is ignored. An array with more than `options.max_components` takes several rounds in one call.
+    /// `unique` is as for [`Gather::new_unique`].
+    pub fn new_any(context: &Context, ids: &[i64], unique: bool, options: &PlanOptions) -> Result<Self> {
+        // The links get room for the widest type.
+        Self::create(context, ids, unique, true, &PlanOptions { element: Element::F64, ..options.clone() })
     }
 
     pub(crate) fn create(
         context: &Context,
         ids: &[i64],
         unique: bool,
+        takes_any: bool,
         options: &PlanOptions,
     ) -> Result<Self> {
         let (_traps, _range) = (HeldTraps::new(), Range::new(c"haloex set-up"));
@@ -71,6 +81,11 @@ impl Gather {
                 checked.and_then(|()| Round::new(&name, &group.settings, options.memory)),
             )?;
             group.bootstrap().same("unique", unique.into(), |flag| flag != 0)?;
+            let width = if takes_any { options.max_components as i64 } else { 0 };
+            group.bootstrap().same("element", width, |width| match width {
+                0 => "one type".into(),
+                _ => format!("any, with max_components {width},"),
+            })?;
             if !unique {
                 return Self::connect(context, ids, options, round);
             }
@@ -79,6 +94,7 @@ impl Gather {
         };
         let mut gather = make().map_err(|error| error.within(&name))?;
         let Engine { work, round, .. } = &mut gather.engine;
+        work.takes_any = takes_any;
         round.start_report(&group.settings);
         work.exchanges.iter().for_each(|exchange| exchange.announce(round));
         Ok(gather)
@@ -130,8 +146,9 @@ impl Gather {
         after: Option<Event>,
     ) -> Result<()> {
         let admit = |rounds: &mut Rounds, _, round: &Round| rounds.admit_begin(u, op, direction, round);
-        self.engine
-            .call(Call::Begin(after), stream, admit, |rounds, begun, round| rounds.begin(u, begun, round))
+        self.engine.call(Call::Begin(after), stream, admit, |rounds, begun, round| {
+            rounds.begin(&u.window(0, rounds.options().max_components), begun, round)
+        })
     }
 
     /// Ends the round. It reads the points that `begin` did not, and writes the results.
@@ -139,13 +156,19 @@ impl Gather {
         let admit = |rounds: &mut Rounds, begun: Option<_>, round: &Round| {
             rounds.admit_end(u, begun.expect("an end has a begin"), round)
         };
-        self.engine.call(Call::End, stream, admit, |rounds, begun, round| rounds.end(u, begun, round))
+        self.engine.call(Call::End, stream, admit, |rounds, begun, round| {
+            let width = rounds.options().max_components;
+            rounds.end(&u.window(0, width), begun, round)?;
+            in_windows(u, width, width, |part| rounds.whole(part, begun, round))
+        })
     }
 
     /// A whole round.
     pub fn exchange(&mut self, u: &mut Field, op: Op, direction: Direction, stream: Stream) -> Result<()> {
         let admit = |rounds: &mut Rounds, _, round: &Round| rounds.admit_begin(u, op, direction, round);
-        self.engine.call(Call::Whole, stream, admit, |rounds, begun, round| rounds.whole(u, begun, round))
+        self.engine.call(Call::Whole, stream, admit, |rounds, begun, round| {
+            in_windows(u, 0, rounds.options().max_components, |part| rounds.whole(part, begun, round))
+        })
     }
 
     /// As [`Plan::progress`](crate::Plan::progress).
@@ -176,12 +199,17 @@ impl Gather {
         self.engine.work.options()
     }
 
+    /// The type that its arrays must hold, unless [`Gather::new_any`] made it.
+    pub fn element(&self) -> Option<Element> {
+        (!self.engine.work.takes_any).then_some(self.options().element)
+    }
+
     /// The peers and messages of a round. An entry is one shared id.
     pub fn layout(&self, direction: Direction) -> &Layout {
         &self.engine.work.exchange(direction).layout
     }
 
-    /// What a round must move on this rank.
+    /// What a round must move on this rank. Where it takes any type, a value counts as 8 bytes.
     pub fn traffic(&self, direction: Direction) -> Traffic {
         let (layout, bytes) = (self.layout(direction), self.options().element.bytes());
         Traffic {
@@ -190,4 +218,19 @@ impl Gather {
             message_bytes: (layout.send_total + layout.recv_total) * bytes,
         }
     }
+}
+
+/// Calls `run` for the components of `u` from `first` on, `width` at a time.
+#[inline]
+fn in_windows(
+    u: &Field,
+    mut first: usize,
+    width: usize,
+    mut run: impl FnMut(&Field) -> Result<()>,
+) -> Result<()> {
+    while first < u.components() {
+        run(&u.window(first, width))?;
+        first += width;
+    }
+    Ok(())
 }

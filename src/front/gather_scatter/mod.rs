@@ -17,6 +17,7 @@ mod rendezvous;
 mod round;
 mod route;
 mod unique;
+mod walk;
 
 pub use gather::{Gather, Traffic};
 pub use unique::make_unique;

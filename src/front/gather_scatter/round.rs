@@ -11,7 +11,8 @@
 use super::device::DevicePasses;
 use super::host::HostPasses;
 use crate::core::error::{bail, ensure};
-use crate::core::{Field, Op, Result, Transport};
+use crate::core::limits::MAX_COMPONENTS;
+use crate::core::{Element, Field, Op, Result, Transport};
 use crate::engine::arrays::{self, Admitted};
 use crate::engine::exchange::Exchange;
 use crate::engine::{Round, Snapshot, Work};
@@ -29,6 +30,7 @@ pub(super) enum Passes {
 pub(super) struct Begun {
     op: Op,
     direction: Direction,
+    element: Element,
     u: Admitted,
 }
 
@@ -40,6 +42,8 @@ pub(super) struct Rounds {
     slots: usize,
     /// Whether some id, on any rank, has more than one owner.
     several_owners: bool,
+    /// Whether each round brings its own element type and width.
+    pub(super) takes_any: bool,
     /// In the checking mode, this is the array as it was at `begin`.
     before: Option<Snapshot>,
 }
@@ -53,7 +57,7 @@ impl Rounds {
         several_owners: bool,
     ) -> Self {
         let before = exchanges[0].spec.group().settings.check.then(Snapshot::default);
-        Self { exchanges, passes, length, slots, several_owners, before }
+        Self { exchanges, passes, length, slots, several_owners, takes_any: false, before }
     }
 
     #[inline]
@@ -96,13 +100,31 @@ impl Rounds {
             "op is copy but some id has several owners; flag all but one, or set up with unique"
         );
         self.exchange(direction).admit(round)?;
-        Ok(Begun { op, direction, u: arrays::admit("gather", self.options(), self.length, u, None)? })
+        Ok(Begun { op, direction, element: u.element(), u: self.admit_array(u, None)? })
     }
 
     #[inline]
     pub(super) fn admit_end(&self, u: &Field, begun: Begun, round: &Round) -> Result<Begun> {
         self.exchange(begun.direction).admit(round)?;
-        arrays::admit("gather", self.options(), self.length, u, Some(begun.u)).map(|_| begun)
+        self.admit_array(u, Some(begun)).map(|_| begun)
+    }
+
+    #[inline]
+    fn admit_array(&self, u: &Field, begun: Option<Begun>) -> Result<Admitted> {
+        let admit = |options| arrays::admit("gather", options, self.length, u, begun.map(|begun| begun.u));
+        if !self.takes_any {
+            return admit(self.options());
+        }
+        let (element, before) = (u.element(), begun.map_or(u.element(), |begun| begun.element));
+        ensure!(
+            element == before,
+            InvalidArgument,
+            "u holds {element} but held {before} at begin; pass the same type"
+        );
+        admit(&PlanOptions {
+            max_components: MAX_COMPONENTS,
+            ..PlanOptions::new(element, self.options().memory)
+        })
     }
 
     pub(super) fn begin(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {

@@ -8,7 +8,7 @@ use haloex::gather::Direction::{self, Forward, Transposed};
 use haloex::gather::{Gather, Traffic, make_unique};
 use haloex::{Op, Transport};
 
-use crate::job::{ALLOCATIONS, Job, Sample, with_type_of_seed};
+use crate::job::{ALLOCATIONS, Array, Job, Sample, with_type_of_seed};
 
 /// The ids of each rank. Seeds differ in size, sharing, flags and spacing, and some leave ranks empty.
 fn random_ids(ranks: usize, seed: u64) -> Vec<Vec<i64>> {
@@ -135,6 +135,50 @@ fn check_rounds<T: Sample>(job: &Job, seed: u64) {
         gather.wait().unwrap();
         array.assert_holds(&serial.result(&input, op, direction), (seed, op, direction, components));
     }
+}
+
+/// With `unique`, all of a point's adjacent components must come from its one owner.
+pub fn one_gather_serves_any_type_width_and_layout(job: &Job) {
+    for seed in [2, 3, 5, 7, 10] {
+        let (given, unique) = (random_ids(job.size, seed), seed % 5 == 0);
+        let options = job.options::<i32>(1 + seed as usize % 3);
+        let mut gather = Gather::new_any(&job.context, &given[job.rank], unique, &options).unwrap();
+        let ids = if unique { serial_unique(&given) } else { given };
+        let (serial, mut random) = (Serial::new(&ids, job.rank), Rng::with_seed(seed));
+        let checks = [check_any::<f64>, check_any::<f32>, check_any::<i32>, check_any::<i64>];
+        for turn in 0..12 {
+            let op = if unique && turn % 2 == 0 { Op::Copy } else { Op::ALL[random.usize(..4)] };
+            checks[turn % 4](job, &mut gather, &serial, op, turn % 3, &mut random);
+        }
+    }
+}
+
+fn check_any<T: Sample>(
+    job: &Job,
+    gather: &mut Gather,
+    serial: &Serial,
+    op: Op,
+    layout: usize,
+    random: &mut Rng,
+) {
+    let components = random.usize(1..=7);
+    let direction = if op != Op::Copy && random.bool() { Transposed } else { Forward };
+    let input = serial.input::<T>(components, random);
+    let laid_out = |parts: &[T]| -> Vec<T> {
+        let adjacent = |index| index % components * (parts.len() / components) + index / components;
+        (0..parts.len()).map(|index| parts[if layout == 0 { adjacent(index) } else { index }]).collect()
+    };
+    let mut array = job.array(&laid_out(&input[job.rank]));
+    let mut u = [Array::adjacent, Array::separate, Array::field][layout](&mut array, components);
+    if random.bool() {
+        gather.begin(&u, op, direction, job.stream(0), None).unwrap();
+        gather.end(&mut u, job.stream(1)).unwrap();
+    } else {
+        gather.exchange(&mut u, op, direction, job.stream(0)).unwrap();
+    }
+    gather.wait().unwrap();
+    let expected = laid_out(&serial.result(&input, op, direction));
+    array.assert_holds(&expected, (T::ELEMENT, op, direction, components, layout));
 }
 
 pub fn make_unique_leaves_one_owner_for_each_owned_id(job: &Job) {

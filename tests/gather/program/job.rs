@@ -72,6 +72,13 @@ impl<T: Sample> Array<T> {
             .unwrap()
     }
 
+    /// The array as points of `components` values each.
+    pub fn adjacent(&mut self, components: usize) -> Field<'_> {
+        let size = self.host.len();
+        // SAFETY: the array is borrowed, and holds `size` elements.
+        unsafe { Field::from_raw_adjacent(T::ELEMENT, self.start().cast(), Some(size), components) }.unwrap()
+    }
+
     /// The same parts, passed as separate arrays.
     pub fn separate(&mut self, components: usize) -> Field<'_> {
         let size = self.host.len() / components;

@@ -21,6 +21,7 @@ fn main() {
     let job = Job::start();
     run!(job:
         ids::every_point_gets_the_serial_result_bit_for_bit,
+        ids::one_gather_serves_any_type_width_and_layout,
         ids::make_unique_leaves_one_owner_for_each_owned_id,
         ids::points_that_no_other_rank_has_may_change_between_begin_and_end,
         ids::a_captured_round_replays_with_new_data,
@@ -29,6 +30,7 @@ fn main() {
         grids::each_halo_gets_its_neighbours_interior_and_nothing_else_changes,
         misuse::bad_ids_or_options_on_one_rank_fail_on_all,
         misuse::a_refused_call_names_its_cause_and_changes_nothing,
+        misuse::a_gather_for_any_type_names_what_differs,
         misuse::freeing_a_gather_after_a_refused_round_fails_the_waiting_peers,
         misuse::a_bad_grid_on_one_rank_fails_on_all,
     );

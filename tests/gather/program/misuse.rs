@@ -70,6 +70,40 @@ pub fn a_refused_call_names_its_cause_and_changes_nothing(job: &Job) {
     job.context.comm().barrier().unwrap();
 }
 
+pub fn a_gather_for_any_type_names_what_differs(job: &Job) {
+    let (stream, bad, options) = (job.stream(0), Status::InvalidArgument, job.options::<f64>(1));
+    let create = |options| Gather::new_any(&job.context, &[5, 5], false, options);
+    let (mut u, mut floats) = (job.array(&[1; 6]), job.array(&[1f32; 6]));
+    let mut gather = create(&options).unwrap();
+    // The first components would fit, and must not be exchanged before the last is found short.
+    assert_fails(gather.exchange(&mut u.adjacent(4), Op::Add, Forward, stream), bad, "holds 6 elements");
+    gather.begin(&u.field(3), Op::Add, Forward, stream, None).unwrap();
+    assert_fails(gather.end(&mut floats.field(3), stream), bad, "holds f32 but held i32 at begin");
+    assert_fails(gather.end(&mut u.field(2), stream), bad, "was 3 at begin");
+    u.assert_holds(&[1; 6], "refused");
+    gather.end(&mut u.field(3), stream).unwrap();
+    u.assert_holds(&[2 * job.size as i32; 6], "afterwards");
+    if job.size == 1 {
+        return;
+    }
+    let (is_first, wider) = (job.rank == 0, job.options::<f64>(2));
+    assert_fails(create(if is_first { &wider } else { &options }), Status::Mismatch, "max_components 2");
+    let mixed = if is_first { Gather::new(&job.context, &[5], &options) } else { create(&options) };
+    assert_fails(mixed, Status::Mismatch, "one type");
+    let mut doubles = job.array(&[1f64; 2]);
+    let mut mixed = if is_first { doubles.field(1) } else { u.field(1) };
+    let outcome = gather.exchange(&mut mixed, Op::Add, Forward, stream).and_then(|()| gather.wait());
+    assert_disagrees(outcome, if job.card.is_some() { "" } else { "f64" });
+}
+
+/// A rank may hear of a peer's failure before it sees the cause itself.
+#[track_caller]
+fn assert_disagrees(outcome: Result<()>, words: &str) {
+    if !outcome.as_ref().is_err_and(|error| error.status() == Status::PeerFailed) {
+        assert_fails(outcome, Status::Mismatch, words);
+    }
+}
+
 pub fn freeing_a_gather_after_a_refused_round_fails_the_waiting_peers(job: &Job) {
     let mut gather = Gather::new(&job.context, &[1, 1], &job.options::<i32>(1)).unwrap();
     let mut u = job.array(&[1, 1][..if job.rank == 0 { 1 } else { 2 }]);
