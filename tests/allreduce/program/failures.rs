@@ -139,34 +139,44 @@ pub fn a_capture_that_needs_the_host_is_refused(job: &Job) {
     }
 }
 
+/// Whether some rank names the last one in a report, and some rank times out, when the last one stays away.
+fn is_reported_and_ended(job: &Job, settings: Settings, form: Form, limit: &str) -> bool {
+    let context =
+        job.context(&job.world, &[settings, &[("HANG_REPORT", "0.2"), ("TIMEOUT", limit)]].concat());
+    let on_any = |condition: bool| job.world.max(condition.into()).unwrap() == 1;
+    if on_any(job.reduce(&context, form, &mut [1.0], Op::Add).is_err()) {
+        return false;
+    }
+    take_warnings();
+    let (late, mut values, mut seen) = (format!("rank {} (", job.world.size() - 1), [1.0], [false; 2]);
+    if !is_last(job) {
+        let (error, report) =
+            (job.reduce(&context, form, &mut values, Op::Add).unwrap_err(), take_warnings());
+        assert!(matches!(error.status(), Status::Timeout | Status::PeerFailed) && values == [1.0], "{error}");
+        seen = [
+            error.status() == Status::Timeout && error.message().contains("of the all-reduce"),
+            report.contains("has waited 200ms for") && report.contains(&late),
+        ];
+    }
+    seen.map(on_any) == [true; 2]
+}
+
 pub fn a_long_wait_is_reported_and_then_times_out(job: &Job) {
     for (settings, form) in cases(job) {
-        // Set-up has the same limit, and a loaded machine may miss a short one. Then all try again with more.
-        let (context, _) = ["0.5", "2", "8", "40"]
-            .into_iter()
-            .map(|limit| {
-                let context = job
-                    .context(&job.world, &[settings, &[("HANG_REPORT", "0.2"), ("TIMEOUT", limit)]].concat());
-                let missed = job.reduce(&context, form, &mut [1.0], Op::Add).is_err();
-                (context, job.world.max(missed.into()).unwrap())
-            })
-            .find(|(_, missed)| *missed == 0)
-            .unwrap();
-        take_warnings();
-        let (late, mut values, mut named) = (format!("rank {} (", job.world.size() - 1), [1.0], [false; 2]);
-        if !is_last(job) {
-            let (error, report) =
-                (job.reduce(&context, form, &mut values, Op::Add).unwrap_err(), take_warnings());
-            assert!(
-                matches!(error.status(), Status::Timeout | Status::PeerFailed) && values == [1.0],
-                "{error}"
-            );
-            named = [
-                error.status() == Status::Timeout && error.message().contains("of the all-reduce"),
-                report.contains("has waited 200ms for") && report.contains(&late),
-            ];
-        }
-        assert_eq!(named.map(|named| job.world.max(named.into()).unwrap()), [1; 2], "{settings:?} {form:?}");
+        // On a loaded machine other ranks than the last may miss a short limit. Then all try again with more.
+        let passed = ["1", "4", "16"].iter().any(|limit| is_reported_and_ended(job, settings, form, limit));
+        assert!(passed, "{settings:?} {form:?}");
+    }
+}
+
+pub fn shared_memory_alone_reaches_only_one_host(job: &Job) {
+    let (context, mut value) = (job.context(&job.world, &[("TRANSPORT", "shm")]), [1]);
+    let outcome = context.allreduce(&mut value, Op::Add);
+    let hosts = job.hosts();
+    if hosts.iter().all(|host| *host == hosts[0]) {
+        assert_eq!((outcome.is_ok(), value), (true, [job.world.size()]));
+    } else {
+        assert_fails(outcome, Status::Unreachable, &["no transport reaches rank 0", "HALOEX_TRANSPORT"]);
     }
 }
 

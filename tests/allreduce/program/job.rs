@@ -1,5 +1,6 @@
 //! The job, its settings and log, and every form of the call behind one function.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
 
 use haloex::Memory::{self, Device, Host};
@@ -88,6 +89,12 @@ impl Job {
         // SAFETY: as above.
         all().for_each(|(name, _)| unsafe { std::env::remove_var(name) });
         context
+    }
+
+    /// Tells each rank's host by its process namespace, which differs for hosts with one name too. Collective.
+    pub fn hosts(&self) -> Vec<Vec<u8>> {
+        let own = std::fs::metadata("/proc/self/ns/pid").unwrap().ino().to_ne_bytes();
+        self.world.gather_all(&own).unwrap().chunks(own.len()).map(Vec::from).collect()
     }
 
     /// Stream 0 or 1.

@@ -35,6 +35,7 @@ fn main() {
         failures::a_refused_call_changes_nothing,
         failures::a_long_wait_is_reported_and_then_times_out,
         failures::a_peer_that_frees_its_context_ends_the_wait,
+        failures::shared_memory_alone_reaches_only_one_host,
         failures::a_second_thread_is_refused,
     );
     if job.card.is_some() {
@@ -48,5 +49,11 @@ fn main() {
             failures::ranks_that_disagree_on_the_memory_fail,
         );
     }
+    // Contexts that have reduced may outlive MPI.
+    let _never_freed = Vec::from_iter(job.ways().iter().map(|settings| {
+        let context = job.context(&job.world, settings);
+        job.forms().iter().for_each(|form| job.reduce(&context, *form, &mut [1], haloex::Op::Add).unwrap());
+        context
+    }));
     haloex::mpi::finalize().unwrap();
 }

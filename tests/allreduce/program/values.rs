@@ -61,11 +61,7 @@ pub fn ranks_dealt_to_the_hosts_in_turn_get_the_same_bits(job: &Job) {
 }
 
 pub fn ranks_of_one_host_share_memory_and_leaders_use_mpi(job: &Job) {
-    // Hosts with one name still have their own processes.
-    let own = std::fs::read_link("/proc/self/ns/pid").unwrap();
-    let hosts =
-        job.world.gather_all(format!("{own:64?}", own = own.display().to_string()).as_bytes()).unwrap();
-    let hosts: Vec<_> = hosts.chunks(hosts.len() / job.world.size() as usize).collect();
+    let hosts = job.hosts();
     let leader_of = |rank: usize| hosts.iter().position(|host| *host == hosts[rank]).unwrap();
     let (context, rank) = (job.context(&job.world, NEAR), job.world.rank() as usize);
     assert!(
