@@ -16,15 +16,22 @@ function(add_report_test name ranks rows candidates)
   set_tests_properties(${name}.report.np${ranks} PROPERTIES FIXTURES_REQUIRED ${name}.np${ranks})
 endfunction()
 
+set(exchanges --patterns ring,indexed,shuffled,mesh,irregular,grid,gather)
 set(on_host "haloex,mpi,persistent,neighbour,limit$<$<TARGET_EXISTS:haloex_bench_petsc>:$<COMMA>petsc>")
 string(APPEND on_host ",plan$<$<TARGET_EXISTS:haloex_bench_gslib>:$<COMMA>gslib>")
-add_report_test(bench_times_every_host_baseline 2 20 "${on_host}" --sizes 1,300 --elements 12 --edges 9 --components 1,3)
-add_report_test(bench_times_every_host_baseline 4 7 "${on_host}" --sizes 300 --elements 12 --edges 9 --components 2)
+add_report_test(bench_times_every_host_baseline 2 20 "${on_host}" ${exchanges}
+  --sizes 1,300 --elements 12 --edges 9 --components 1,3)
+add_report_test(bench_times_every_host_baseline 4 7 "${on_host}" ${exchanges}
+  --sizes 300 --elements 12 --edges 9 --components 2)
+add_report_test(bench_times_the_allreduce 3 3 haloex,mpi --patterns allreduce --sizes 1,8,5000)
 
 if(TARGET haloex_simulated_cuda)
   set(simulated "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:haloex_simulated_cuda>")
   add_report_test(bench_times_every_simulated_gpu_baseline 3 21 haloex,mpi,staged,limit,two-pass,fused,plan
-    --memory device --sizes 300 --elements 12 --edges 9 --components 2 --graph-rounds 2
+    ${exchanges} --memory device --sizes 300 --elements 12 --edges 9 --components 2 --graph-rounds 2
+    ENV "${simulated}" HALOEX_CUDA_AWARE=1)
+  add_report_test(bench_times_the_allreduce_on_a_simulated_gpu 2 8 haloex,mpi,staged
+    --memory device --patterns allreduce,allreduce-to-host --sizes 1,300 --graph-rounds 2
     ENV "${simulated}" HALOEX_CUDA_AWARE=1)
   haloex_add_mpi_test(NAME bench_times_gather_scatters_without_cuda_aware_mpi RANKS 1 4
     COMMAND ${bench} --memory device --patterns gather --elements 1,27 --components 3 --modes queued --baselines two-pass,fused
@@ -51,6 +58,7 @@ add_refusal(an_unknown_pattern "'rnig' for '--patterns.*possible values: ring" -
 add_refusal(a_size_past_its_limit "'5000000' for '--sizes.*4194304" --sizes 64,5000000)
 add_refusal(an_unknown_transport "pigeon" --transport pigeon)
 add_refusal(a_baseline_for_other_memory "--baselines has staged, which is not for this --memory" --baselines staged)
+add_refusal(a_pattern_for_other_memory "allreduce-to-host, which needs --memory device" --patterns allreduce-to-host)
 add_refusal(a_file_it_cannot_write "--plot is .*no/such.svg.*cannot be written" --plot no/such.svg)
 add_refusal(one_file_for_two_results "--json and --plot are both .result." --json result --plot result)
 add_refusal(a_size_that_is_too_large_for_a_grid "--sizes has 4096, but grid takes 2 to 256" --patterns grid --sizes 4096)

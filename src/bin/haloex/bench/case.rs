@@ -5,9 +5,9 @@ use haloex::{Context, Error, Result, Status, Transport};
 use super::arrays::{Arrays, Workload};
 use super::baselines::Baselines;
 use super::job::Job;
-use super::library::{Haloex, InnerPlan};
+use super::library::{self, InnerPlan};
 use super::measure::{Exchange, Sampler, Series};
-use super::options::{Arguments, Baseline, Mode};
+use super::options::{Arguments, Baseline, Family, Mode};
 use super::plain_mpi;
 use super::problem::Form;
 use super::report::{Figure, Key, Kind, Row};
@@ -81,17 +81,13 @@ impl<'a> Runner<'a> {
     /// Collective.
     fn candidates(&self, key: Key, work: Workload<'a>) -> Result<Vec<Candidate<'a>>> {
         let mut candidates = Vec::new();
-        for (name, transports) in self.arguments.transport_choices() {
+        for (name, transports) in self.arguments.transport_choices(key.pattern.family()) {
             self.job.step(format!("setting up {name} on {key}"));
-            match Haloex::new(self.job, self.context, work, transports) {
+            match library::make(self.job, self.context, work, transports) {
                 Err(error) if !matches!(error.status(), Status::Unreachable | Status::Unsupported) => {
                     return Err(error);
                 }
-                made => candidates.push(Candidate::new(
-                    name,
-                    Kind::Haloex,
-                    made.map(|haloex| Box::new(haloex) as _),
-                )),
+                made => candidates.push(Candidate::new(name, Kind::Haloex, made)),
             }
         }
         for baseline in self.arguments.baselines(key.memory, key.pattern.family()) {
@@ -109,15 +105,18 @@ impl<'a> Runner<'a> {
     /// A gather-scatter's plan over the first choice of transports. One rank alone has none. Collective.
     fn inner_plan(&self, work: Workload<'a>) -> Option<Result<Box<dyn Exchange + 'a>>> {
         let Form::Ids(numbering) = &work.problem.form else { return None };
-        let (_, transports) =
-            self.arguments.transport_choices().next().filter(|_| self.job.world.size() > 1)?;
+        let (_, transports) = self
+            .arguments
+            .transport_choices(Family::GatherScatter)
+            .next()
+            .filter(|_| self.job.world.size() > 1)?;
         let made = InnerPlan::new(self.job, self.context, work, &numbering.boundary, transports);
         Some(made.map(|plan| Box::new(plan) as _))
     }
 
     /// One row for each mode. Collective.
     pub fn run(&self, key: Key, arrays: &mut Arrays<'a>) -> Result<Vec<Row>> {
-        let (work, modes) = (arrays.work(), self.arguments.modes(key.memory));
+        let (work, modes) = (arrays.work(), self.arguments.modes(key.memory, key.pattern));
         let (budget, graph_rounds) = (self.arguments.seconds(key.memory), self.arguments.graph_rounds);
         let mut sampler = Sampler { job: self.job, arrays, budget, graph_rounds };
         let (mut candidates, mut all_series) = (self.candidates(key, work)?, Vec::<Series>::new());

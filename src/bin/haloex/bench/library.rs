@@ -4,9 +4,11 @@ use haloex::gather::{Direction, Gather};
 use haloex::grid::{Axis, Grid, RankOrder};
 use haloex::mpi::Comm;
 use haloex::{
-    Context, Element, Field, Halo, Layout, Peer, Plan, PlanOptions, Result, Ring, Selection, Span, Transport,
+    Context, Element, Field, Halo, Layout, Memory, Op, Peer, Plan, PlanOptions, Result, Ring, Selection,
+    Span, Transport,
 };
 
+use super::allreduce::{AllReduce, Reduce};
 use super::arrays::{Arrays, Workload};
 use super::job::Job;
 use super::measure::Exchange;
@@ -14,6 +16,56 @@ use super::problem::{Form, HALO_WIDTH, Message, Problem};
 
 /// x3d2's tag.
 const RING_TAG: i32 = 1234;
+
+/// haloex's candidate for a case. It fails on all ranks or on none. Collective.
+pub fn make<'a>(
+    job: &Job,
+    context: &'a Context,
+    work: Workload<'a>,
+    transports: &str,
+) -> Result<Box<dyn Exchange + 'a>> {
+    if !matches!(work.problem.form, Form::AllReduce { .. }) {
+        return Ok(Box::new(Haloex::new(job, context, work, transports)?));
+    }
+    // A context finds its way to the other ranks in its first all-reduce.
+    job.agree(context.allreduce(&mut [0.0f64], Op::Add))?;
+    Ok(Box::new(job.agree(AllReduce::new(work, Sum { context, work }))?))
+}
+
+struct Sum<'a> {
+    context: &'a Context,
+    work: Workload<'a>,
+}
+
+impl Reduce for Sum<'_> {
+    const IN_PLACE_ON_HOST: bool = true;
+
+    unsafe fn reduce(&mut self, values: usize, result: usize) -> Result<()> {
+        let (work, count) = (self.work, self.work.problem.length());
+        let span = |address: usize| Span { data: address as _, size: Some(count) };
+        let memory = if work.problem.ends_on_host() { Memory::Host } else { Memory::Device };
+        // SAFETY: both places hold `count` doubles, in the memory that the call is told of.
+        unsafe {
+            if work.gpu.is_none() {
+                return self
+                    .context
+                    .allreduce(std::slice::from_raw_parts_mut(values as *mut f64, count), Op::Add);
+            }
+            self.context.allreduce_device(
+                Element::F64,
+                span(values),
+                span(result),
+                memory,
+                Op::Add,
+                work.stream(),
+            )
+        }
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.context.allreduce_wait()
+    }
+}
 
 enum Front {
     /// Each ring has a communicator of its own, which outlives it.
@@ -28,14 +80,14 @@ enum Front {
     Gather(Box<Gather>),
 }
 
-pub struct Haloex<'a> {
+struct Haloex<'a> {
     front: Front,
     work: Workload<'a>,
 }
 
 impl<'a> Haloex<'a> {
     /// Fails on all ranks or on none. Collective.
-    pub fn new(job: &Job, context: &Context, work: Workload<'a>, transports: &str) -> Result<Self> {
+    fn new(job: &Job, context: &Context, work: Workload<'a>, transports: &str) -> Result<Self> {
         let (problem, mut options) = (work.problem, PlanOptions::new(Element::F64, work.memory()));
         options.max_components = work.components;
         options.transports = Some(transports.into());
@@ -71,6 +123,9 @@ impl<'a> Haloex<'a> {
                 Front::Plan(grid.plan(context, &options)?.into())
             }
             Form::Ids(numbering) => Front::Gather(Gather::new(context, &numbering.ids, &options)?.into()),
+            Form::AllReduce { .. } => {
+                unreachable!("an all-reduce is a call of the context, and has no object")
+            }
         };
         // A ring finds its transports in its first round.
         let mut haloex = Self { front, work };

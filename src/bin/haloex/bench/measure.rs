@@ -173,7 +173,9 @@ impl Sampler<'_, '_> {
         let start = Instant::now();
         match &series.graph {
             Some((graph, held)) => (0..series.rounds / held).try_for_each(|_| self.replay(graph))?,
-            None if series.mode == Mode::Queued => self.issue(exchange, series.rounds)?,
+            None if series.mode == Mode::Queued || self.arrays.problem.ends_on_host() => {
+                self.issue(exchange, series.rounds)?
+            }
             None => (0..series.rounds).try_for_each(|round| {
                 // SAFETY: the array is the case's, and the wait follows.
                 unsafe { exchange.round(self.arrays.array(round)) }.and_then(|()| self.wait())

@@ -1,5 +1,6 @@
 //! `haloex bench`: haloex beside what solvers do without it, checked and then timed in one run.
 
+mod allreduce;
 mod arrays;
 mod baselines;
 mod case;

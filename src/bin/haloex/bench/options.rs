@@ -28,7 +28,7 @@ pub struct Arguments {
     /// What is exchanged [default: all]
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub(super) patterns: Vec<Pattern>,
-    /// Values per neighbour, for ring, indexed and shuffled; without those, the sizes of the other patterns
+    /// Values per neighbour, for ring, indexed and shuffled, and values of an all-reduce; without those, the sizes of the other patterns
     #[arg(long, value_delimiter = ',', value_name = "COUNTS", value_parser = up_to(1 << 22))]
     pub(super) sizes: Vec<usize>,
     /// Elements per rank, for mesh, irregular and gather
@@ -93,6 +93,10 @@ pub enum Pattern {
     Grid,
     /// A whole gather-scatter from global ids, on the mesh in blocks
     Gather,
+    /// A sum over all ranks
+    Allreduce,
+    /// GPU: a sum over all ranks whose result the host needs, as for a dot product
+    AllreduceToHost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -107,7 +111,7 @@ pub enum Mode {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Baseline {
-    /// Non-blocking MPI; CUDA-aware on a GPU
+    /// Non-blocking MPI, or MPI_Allreduce; CUDA-aware on a GPU
     Mpi,
     /// Host: persistent requests
     Persistent,
@@ -172,12 +176,14 @@ fn parse_seconds(text: &str) -> Result<f64, &'static str> {
 pub enum Family {
     Halo,
     GatherScatter,
+    AllReduce,
 }
 
 impl Pattern {
     pub fn family(self) -> Family {
         match self {
             Self::Gather => Family::GatherScatter,
+            Self::Allreduce | Self::AllreduceToHost => Family::AllReduce,
             _ => Family::Halo,
         }
     }
@@ -188,6 +194,7 @@ impl Pattern {
             Self::Ring | Self::Indexed | Self::Shuffled => "values per neighbour",
             Self::Mesh | Self::Irregular | Self::Gather => "elements per rank",
             Self::Grid => "points per edge",
+            Self::Allreduce | Self::AllreduceToHost => "values",
         }
     }
 }

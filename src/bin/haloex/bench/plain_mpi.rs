@@ -241,6 +241,25 @@ pub fn largest<const N: usize>(own: [f64; N]) -> [f64; N] {
     all
 }
 
+/// Sums `count` doubles over all ranks. Collective.
+///
+/// # Safety
+/// The two addresses must each hold `count` doubles of their own, in memory that this MPI can use.
+#[inline]
+pub unsafe fn sum(values: usize, result: usize, count: usize) {
+    // SAFETY: MPI reads and writes `count` doubles.
+    unsafe {
+        sys::MPI_Allreduce(
+            values as _,
+            result as _,
+            count as _,
+            sys::RSMPI_DOUBLE,
+            sys::RSMPI_SUM,
+            sys::RSMPI_COMM_WORLD,
+        );
+    }
+}
+
 /// Gives every rank the bytes of `root`. Collective.
 pub fn broadcast(bytes: &mut Vec<u8>, root: i32, is_root: bool) {
     let [count] = largest([if is_root { bytes.len() as f64 } else { 0.0 }]);

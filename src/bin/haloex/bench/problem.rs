@@ -35,6 +35,10 @@ pub enum Form {
     },
     /// A gather-scatter, whose messages are those of its boundary.
     Ids(Box<Numbering>),
+    /// An all-reduce of the whole array, which has no messages of its own.
+    AllReduce {
+        to_host: bool,
+    },
 }
 
 pub struct Problem {
@@ -109,7 +113,7 @@ impl Problem {
         let (prev, next) = ((rank + ranks - 1) % ranks, (rank + 1) % ranks);
         let sums =
             |(length, messages): (usize, Vec<Message>)| (Form::Lists, length, messages.clone(), messages);
-        let mesh = Mesh::new(size, ranks as usize, pattern == Pattern::Irregular);
+        let mesh = || Mesh::new(size, ranks as usize, pattern == Pattern::Irregular);
         let (form, length, sends, recvs) = match pattern {
             Pattern::Ring => {
                 let part = |rank, index| Message { rank, starts: vec![(index * size) as u32], run: size };
@@ -120,12 +124,15 @@ impl Problem {
                 sums(scattered(size, rank, [prev, next], pattern == Pattern::Shuffled))
             }
             Pattern::Mesh | Pattern::Irregular => {
-                let (positions, messages) = mesh.shared_points(rank as usize);
+                let (positions, messages) = mesh().shared_points(rank as usize);
                 sums((positions.len(), messages))
             }
             Pattern::Grid => grid(size, rank as usize, ranks as usize),
             Pattern::Gather => {
-                return mesh.gather(rank as usize, Self::new(Pattern::Mesh, size, rank, ranks));
+                return mesh().gather(rank as usize, Self::new(Pattern::Mesh, size, rank, ranks));
+            }
+            Pattern::Allreduce | Pattern::AllreduceToHost => {
+                return Self::allreduce(size, rank, ranks, pattern == Pattern::AllreduceToHost);
             }
         };
         let op = if matches!(form, Form::Lists) { Op::Add } else { Op::Copy };
@@ -140,6 +147,24 @@ impl Problem {
             }
         }
         problem
+    }
+
+    fn allreduce(count: usize, rank: i32, ranks: i32, to_host: bool) -> Self {
+        let value = |rank: i32, position: u64| value_at((rank as u64) << 32 | position);
+        let sum = |position| (0..ranks).map(|rank| value(rank, position)).sum();
+        Self {
+            form: Form::AllReduce { to_host },
+            op: Op::Add,
+            sends: Vec::new(),
+            recvs: Vec::new(),
+            initial: (0..count as u64).map(|position| value(rank, position)).collect(),
+            expected: (0..count as u64).map(sum).collect(),
+        }
+    }
+
+    /// Whether a round on a GPU returns only once its result is on the host.
+    pub fn ends_on_host(&self) -> bool {
+        matches!(self.form, Form::AllReduce { to_host: true })
     }
 
     /// For each entry of each received message, `figure` of its position on the sender. Collective.
@@ -157,19 +182,19 @@ impl Problem {
 
     /// The bytes of the values that a round brings in.
     pub fn payload_bytes(&self, components: usize) -> usize {
-        8 * components
-            * if let Form::Ids(numbering) = &self.form {
-                numbering.repeated.len()
-            } else {
-                total(&self.recvs)
-            }
+        let values = match &self.form {
+            Form::Ids(numbering) => numbering.repeated.len(),
+            Form::AllReduce { .. } => self.length(),
+            _ => total(&self.recvs),
+        };
+        8 * components * values
     }
 
     /// The bytes that a GPU must read and write in a round.
     pub fn traffic_bytes(&self, components: usize) -> usize {
         let (payload, index_bytes) = (self.payload_bytes(components), self.payload_bytes(1) / 2);
         match self.form {
-            Form::Ring { .. } => 2 * payload,
+            Form::Ring { .. } | Form::AllReduce { .. } => 2 * payload,
             Form::Grid { .. } => 4 * payload,
             Form::Lists => 5 * payload + 2 * index_bytes,
             // Every row of an element ends in repeated points, and memory moves in whole lines.

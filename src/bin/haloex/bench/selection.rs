@@ -22,6 +22,7 @@ fn default_sizes(pattern: Pattern, memory: Memory) -> &'static [usize] {
         Mesh | Gather => (&[64, 512, 8192], &[512, 8192]),
         Irregular => (&[64, 512, 8192], &[8192]),
         Grid => (&[16, 64, 128], &[32, 128]),
+        Allreduce | AllreduceToHost => (&[1, 7, 64, 512, 4096], &[1, 7, 4096]),
     };
     if memory == Memory::Host { host } else { device }
 }
@@ -33,6 +34,8 @@ fn offered_baselines(memory: Memory, family: Family) -> &'static [Baseline] {
         (Family::Halo, Memory::Device) => &[Mpi, MpiStreams, Staged, Nvshmem, NvshmemHost, Limit],
         (Family::GatherScatter, Memory::Host) => &[Gslib, Plan],
         (Family::GatherScatter, Memory::Device) => &[TwoPass, Fused, Plan, Limit],
+        (Family::AllReduce, Memory::Host) => &[Mpi],
+        (Family::AllReduce, Memory::Device) => &[Mpi, Staged],
     }
 }
 
@@ -46,10 +49,10 @@ impl Arguments {
         or_default(&memories.copied().collect::<Vec<_>>(), &[])
     }
 
-    /// haloex's candidates, each a name and a list of transports.
-    pub(super) fn transport_choices(&self) -> impl Iterator<Item = (String, &str)> {
-        let lists = or_default(&self.transports.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
-        lists
+    /// haloex's candidates, each a name and a list of transports. An all-reduce takes no such list.
+    pub(super) fn transport_choices(&self, family: Family) -> impl Iterator<Item = (String, &str)> {
+        let chosen = self.transports.iter().map(String::as_str).filter(|_| family != Family::AllReduce);
+        or_default(&chosen.collect::<Vec<_>>(), &["auto"])
             .into_iter()
             .map(|list| (if list == "auto" { "haloex".into() } else { format!("haloex:{list}") }, list))
     }
@@ -60,7 +63,9 @@ impl Arguments {
 
     /// Each pattern at each of its sizes.
     pub(super) fn problems(&self, memory: Memory) -> impl Iterator<Item = (Pattern, usize)> {
-        self.patterns().into_iter().flat_map(move |pattern| {
+        let applies =
+            move |pattern: &Pattern| memory == Memory::Device || *pattern != Pattern::AllreduceToHost;
+        self.patterns().into_iter().filter(applies).flat_map(move |pattern| {
             let sizes = or_default(self.size_option(pattern).1, default_sizes(pattern, memory));
             sizes.into_iter().map(move |size| (pattern, size))
         })
@@ -85,13 +90,16 @@ impl Arguments {
     }
 
     pub(super) fn components(&self, pattern: Pattern) -> Vec<usize> {
+        if pattern.family() == Family::AllReduce {
+            return vec![1];
+        }
         let scalar = matches!(pattern, Pattern::Shuffled | Pattern::Grid | Pattern::Gather);
         or_default(&self.components, if scalar { &[1] } else { &[1, 3] })
     }
 
-    /// The host has one mode, because its rounds are complete when they return.
-    pub(super) fn modes(&self, memory: Memory) -> Vec<Mode> {
-        if memory == Memory::Host {
+    /// Rounds that are complete when they return have one mode.
+    pub(super) fn modes(&self, memory: Memory, pattern: Pattern) -> Vec<Mode> {
+        if memory == Memory::Host || pattern == Pattern::AllreduceToHost {
             vec![Mode::Wait]
         } else {
             or_default(&self.modes, Mode::value_variants())
@@ -120,6 +128,9 @@ impl Arguments {
         let offered = self.baselines_of(Pattern::value_variants());
         if let Some(baseline) = self.baselines.iter().flatten().find(|baseline| !offered.contains(baseline)) {
             return refuse(format!("--baselines has {baseline}, which is not for this --memory; see --help"));
+        }
+        if self.patterns.contains(&Pattern::AllreduceToHost) && !self.memories().contains(&Memory::Device) {
+            return refuse("--patterns has allreduce-to-host, which needs --memory device".into());
         }
         for pattern in self.patterns() {
             let ((option, sizes), unit) = (self.size_option(pattern), pattern.unit());
@@ -150,6 +161,14 @@ impl Arguments {
         for pattern in self.patterns() {
             if let ((option, []), [_, ..]) = (self.size_option(pattern), &self.sizes[..]) {
                 warnings.push(format!("--sizes does not apply to {pattern} here; use {option}"));
+            }
+        }
+        if self.patterns.iter().any(|pattern| pattern.family() == Family::AllReduce) {
+            if self.transports != ["auto"] {
+                warnings.push("--transport does not apply to an all-reduce; set HALOEX_TRANSPORT".into());
+            }
+            if self.components.iter().any(|&components| components > 1) {
+                warnings.push("--components does not apply to an all-reduce; use --sizes".into());
             }
         }
         if !self.modes.is_empty() && !self.memories().contains(&Memory::Device) {
@@ -192,6 +211,14 @@ mod tests {
             ("--patterns ring,grid --sizes 4096", "--sizes does not apply to grid here; use --edges"),
             ("--patterns grid --edges 4 --sizes 9", "--sizes applies to none of the chosen patterns"),
             ("--patterns ring --elements 4", "--elements applies to none of the chosen patterns"),
+            (
+                "--patterns allreduce --transport mpi",
+                "--transport does not apply to an all-reduce; set HALOEX_TRANSPORT",
+            ),
+            (
+                "--patterns allreduce --components 3",
+                "--components does not apply to an all-reduce; use --sizes",
+            ),
             ("--modes graph", "--modes applies only to --memory device"),
         ] {
             assert_eq!(parse(line).ignored_options(), [warning]);

@@ -8,6 +8,7 @@ use super::report::{Figure, Row};
 /// The table of one family of patterns in one kind of memory.
 pub struct Table {
     on_device: bool,
+    pattern_width: usize,
     /// The candidates, haloex first.
     names: Vec<String>,
     /// Why figures are missing; a cell refers to one by its number.
@@ -24,8 +25,10 @@ fn number(value: Option<f64>) -> String {
 impl Table {
     pub fn new(arguments: &Arguments, memory: Memory, family: Family) -> Self {
         let baselines = arguments.baselines(memory, family).into_iter().map(|baseline| baseline.to_string());
-        let names = arguments.transport_choices().map(|(name, _)| name).chain(baselines).collect();
-        Self { on_device: memory == Memory::Device, names, notes: Vec::new() }
+        let names = arguments.transport_choices(family).map(|(name, _)| name).chain(baselines).collect();
+        let patterns = arguments.problems(memory).filter(|(pattern, _)| pattern.family() == family);
+        let pattern_width = patterns.map(|(pattern, _)| pattern.to_string().len()).fold(9, usize::max);
+        Self { on_device: memory == Memory::Device, pattern_width, names, notes: Vec::new() }
     }
 
     fn has(&self, candidate: &str) -> bool {
@@ -35,7 +38,7 @@ impl Table {
     /// Each column's title and width. `cells` gives its cells in this order.
     fn columns(&self) -> Vec<(&str, usize)> {
         let on_device = |column| self.on_device.then_some(column);
-        let mut columns = vec![("pattern", 9), ("size", 7), ("comp", 4)];
+        let mut columns = vec![("pattern", self.pattern_width), ("size", 7), ("comp", 4)];
         columns.extend(on_device(("mode", 6)));
         columns.extend(self.names.iter().map(|name| (name.as_str(), name.chars().count().max(6))));
         columns.push(("speed-up", 8));

@@ -1,5 +1,6 @@
 //! What solvers do without haloex. Nothing here calls its engine.
 
+mod allreduce;
 mod device;
 mod gather;
 mod gslib;
@@ -12,6 +13,7 @@ mod plugin;
 use haloex::{Error, Result, Status, mpi};
 
 use self::device::Style;
+use super::allreduce::AllReduce;
 use super::arrays::Workload;
 use super::job::Job;
 use super::measure::Exchange;
@@ -72,6 +74,12 @@ impl<'a> Baselines<'a> {
         let made = match (baseline, work.gpu, &work.problem.form) {
             (Baseline::Limit, Some(gpu), _) => boxed(Ok(limit::Launches(gpu))),
             (Baseline::Limit, None, _) => boxed(Ok(limit::FlagAndCopy::new(self.job, work))),
+            (_, gpu, Form::AllReduce { .. }) => {
+                let staged = baseline == Baseline::Staged;
+                let usable = if gpu.is_some() && !staged { aware() } else { Ok(()) };
+                let sum = usable.and_then(|()| allreduce::MpiSum::new(work, staged));
+                boxed(sum.and_then(|sum| AllReduce::new(work, sum)))
+            }
             (_, None, Form::Ids(numbering)) => {
                 boxed(self.gslib.as_ref().map_err(Error::clone).map(|it| it.set_up(work, &numbering.ids)))
             }
