@@ -12,3 +12,9 @@ haloex_add_mpi_test(NAME two_hosts_with_one_name_fall_back_to_mpi COMMAND test_m
 haloex_add_mpi_test(NAME check_passes_on_two_hosts COMMAND haloex::program check --rounds 2 --values 9001 RANKS 3
   LAUNCHER "${two_hosts}" ENV "MPIEXEC=${MPIEXEC_EXECUTABLE}" CUDA_VISIBLE_DEVICES=-1
   PRINTS "nodes +2" "2 +second-host" "shm +host +passed.mpi +host +passed")
+if(TARGET haloex_simulated_cuda)
+  haloex_add_mpi_test(NAME check_says_when_the_settings_leave_out_the_allreduce RANKS 3 LAUNCHER "${two_hosts}"
+    COMMAND env "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:haloex_simulated_cuda>" HALOEX_TRANSPORT=shm,staged
+      $<TARGET_FILE:haloex::program> check --rounds 1 --values 9
+    ENV "MPIEXEC=${MPIEXEC_EXECUTABLE}" PRINTS "auto +device +passed" "not covered +all-reduces")
+endif()

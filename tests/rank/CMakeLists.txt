@@ -47,7 +47,7 @@ haloex_add_mpi_test(NAME info_says_why_a_transport_is_not_usable COMMAND haloex:
   PRINTS "haloex +${PROJECT_VERSION}" "shm +host +not usable: not allowed by HALOEX_TRANSPORT.mpi +host +usable"
     "ipc +device +not usable: there is no usable GPU")
 haloex_add_mpi_test(NAME check_passes_without_a_gpu COMMAND haloex::program check --rounds 4 --values 9001 RANKS 3 ENV ${no_gpu}
-  PRINTS "shm +host +passed.mpi +host +passed" "The check passed"
+  PRINTS "shm +host +passed.mpi +host +passed" "The check passed" "all-reduces over auto, with up to 5000 values"
     "covered +plans, rings, gather-scatters.* grids.* host memory over shm, mpi, auto.not covered +device memory, messages between nodes")
 set_tests_properties(check_passes_without_a_gpu.np3 PROPERTIES FAIL_REGULAR_EXPRESSION "no usable GPU.*no usable GPU")
 foreach(command IN ITEMS --help info "check --values 9" "bench --patterns ring --sizes 1 --seconds 0.0001")

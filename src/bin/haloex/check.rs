@@ -1,7 +1,10 @@
 //! `haloex check`: exchanges over every usable transport, compared with a serial computation.
 
+mod allreduce;
 mod array;
 mod rounds;
+
+use std::cell::Cell;
 
 use haloex::{Error, Memory, Result, Status};
 
@@ -10,9 +13,9 @@ use crate::probe::{Job, Outcome, ROUTES, SHOWN_RANKS};
 /// Verify every usable transport, and exit with a non-zero status on a fault
 ///
 /// Plans, rings, gather-scatters and grids exchange small and large arrays, first over each
-/// transport alone and then over the default choice, and every value is compared with a serial
-/// computation. The output starts with that of `haloex info`, and ends with what was covered.
-/// Paste all of it into a bug report.
+/// transport alone and then over the default choice, which all-reduces use too. Every value is
+/// compared with a serial computation. The output starts with that of `haloex info`, and ends
+/// with what was covered. Paste all of it into a bug report.
 #[derive(clap::Args)]
 #[command(
     verbatim_doc_comment,
@@ -37,7 +40,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let job = Job::start()?;
     job.describe(SHOWN_RANKS)?;
     let alone = ROUTES.map(|(transport, memory)| (Some(transport), memory));
-    let (mut faults, mut passed) = (Vec::new(), Vec::new());
+    let (mut faults, mut passed, reduced) = (Vec::new(), Vec::new(), Cell::new(false));
     for (transport, memory) in alone.into_iter().chain([(None, Memory::Host), (None, Memory::Device)]) {
         let gpu = job.rank.binding().map(|binding| binding.card).filter(|_| memory == Memory::Device);
         let finding = job.probe(transport, memory, |context, options| {
@@ -47,6 +50,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
                 gpu,
                 rounds: arguments.rounds,
                 large: arguments.values as usize,
+                reduced: &reduced,
             })
         })?;
         let name = transport.map_or("auto", |transport| transport.name());
@@ -64,7 +68,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     } else if !passed.iter().any(|&(name, _)| name == "auto") {
         Error::new(Status::Unreachable, "no transport is usable between some ranks; see the reasons above")
     } else {
-        report_coverage(&job, &arguments, &passed);
+        report_coverage(&job, &arguments, &passed, reduced.get());
         let scope =
             if job.rank.world().size() == 1 { ", but one rank exchanges with itself alone" } else { "" };
         job.say(format_args!("\nThe check passed{scope}."));
@@ -77,11 +81,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
 }
 
 /// Says what a passed check has shown and what it has not, since it proves nothing of a path that it never took.
-fn report_coverage(job: &Job, arguments: &Arguments, passed: &[(&str, Memory)]) {
+fn report_coverage(job: &Job, arguments: &Arguments, passed: &[(&str, Memory)], reduced: bool) {
     let (Arguments { rounds, values }, ranks) = (arguments, job.rank.world().size());
     job.say(format_args!("\ncovered      {}", rounds::FRONTS));
     job.say(format_args!("{:13}rounds of each: {rounds}, with {} and {values} values", "", rounds::SMALL));
     let mut missed = Vec::new();
+    if reduced {
+        let most = (*values as usize).clamp(rounds::SMALL, allreduce::MOST_VALUES);
+        job.say(format_args!("{:13}all-reduces over auto, with up to {most} values", ""));
+    } else {
+        missed.push("all-reduces".into());
+    }
     for memory in [Memory::Host, Memory::Device] {
         let names: Vec<_> = passed.iter().filter(|route| route.1 == memory).map(|route| route.0).collect();
         if names.is_empty() {

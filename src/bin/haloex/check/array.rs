@@ -29,7 +29,11 @@ impl<T: Number> Array<T> {
 
     /// Gives the array this rank's values for a round, and returns its address.
     pub fn fill(&mut self, rank: i32, round: u32) -> Result<*mut T> {
-        self.host.iter_mut().enumerate().for_each(|(index, entry)| *entry = value(rank, round, index).into());
+        self.fill_with(|index| value(rank, round, index))
+    }
+
+    pub fn fill_with(&mut self, value: impl Fn(usize) -> i16) -> Result<*mut T> {
+        self.host.iter_mut().enumerate().for_each(|(index, entry)| *entry = value(index).into());
         match &self.device {
             Some(buffer) => buffer.write(&self.host).map(|()| buffer.address() as *mut T),
             None => Ok(self.host.as_mut_ptr()),

@@ -1,5 +1,6 @@
 //! The rounds that `check` makes, and the values that they must give.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 
 use haloex::device::{Card, Stream};
@@ -7,6 +8,7 @@ use haloex::gather::{Direction, Gather};
 use haloex::grid::{Axis, Grid, RankOrder};
 use haloex::{Context, Halo, Op, PlanOptions, Result, Ring, Span};
 
+use super::allreduce;
 use super::array::{Array, Number, value};
 use crate::probe::{neighbours, ring_plan};
 
@@ -26,13 +28,15 @@ pub struct Trial<'a> {
     pub rounds: u32,
     /// Values per peer in a large round.
     pub large: usize,
+    /// Set once an all-reduce has run.
+    pub reduced: &'a Cell<bool>,
 }
 
 type Fold = fn(i16, i16) -> i16;
 
 impl Trial<'_> {
     /// Each round's number, its operation, and the same operation for the serial computation.
-    fn rounds(&self) -> impl Iterator<Item = (u32, (Op, Fold))> {
+    pub fn rounds(&self) -> impl Iterator<Item = (u32, (Op, Fold))> {
         let folds: [(Op, Fold); 4] =
             [(Op::Add, |a, b| a + b), (Op::Mul, |a, b| a * b), (Op::Min, i16::min), (Op::Max, i16::max)];
         (0..self.rounds).zip(folds.into_iter().cycle())
@@ -48,7 +52,7 @@ impl Trial<'_> {
 /// Collective over the trial's context.
 pub fn verify(trial: &Trial) -> Result<()> {
     type Step = fn(&Trial, usize) -> Result<()>;
-    let steps: [(Step, usize); 12] = [
+    let steps: [(Step, usize); 15] = [
         (plan::<f32>, SMALL),
         (plan::<f64>, SMALL),
         (plan::<i32>, SMALL),
@@ -61,6 +65,9 @@ pub fn verify(trial: &Trial) -> Result<()> {
         (gather_scatter::<f64>, trial.large),
         (grid::<f32>, SMALL),
         (grid::<f64>, trial.large),
+        (allreduce::verify::<f64>, 1),
+        (allreduce::verify::<i32>, SMALL),
+        (allreduce::verify::<f32>, trial.large),
     ];
     for (step, count) in steps {
         let outcome = step(trial, count);
