@@ -20,7 +20,8 @@ target_link_libraries(haloex_demo_poisson PRIVATE haloex_poisson)
 
 if(COMMAND haloex_add_mpi_test) # inside haloex's own build
   haloex_add_mpi_test(NAME poisson_example_checks_its_answer_and_prints_both_times
-    COMMAND haloex_demo_poisson --order 4 --elements=2 RANKS 2 PRINTS "largest error" "exchange +[0-9]" "whole step +[0-9]")
+    COMMAND haloex_demo_poisson --order 4 --elements=2 RANKS 2 PRINTS "largest error" "exchange +[0-9]" "whole step +[0-9]"
+      "whole step.*all-reduces +[0-9]")
   haloex_add_mpi_test(NAME poisson_example_names_a_bad_argument
     COMMAND haloex_demo_poisson --order seven RANKS 1 FAILS_WITH "order needs a whole number, not 'seven'")
 endif()

@@ -32,7 +32,7 @@ contains
     weights = [(((basis%weights(i)*basis%weights(j)*basis%weights(k), i=1, n), j=1, n), k=1, n)]
     do element = 1, size(a%metric, 3)
       do axis = 1, 3
-        call gradient(n, basis%d, basis%dt, x((element - 1)*n**3 + 1:element*n**3, axis), slopes(:, :, axis))
+        call gradient(n, basis%d, x((element - 1)*n**3 + 1:element*n**3, axis), slopes(:, :, axis))
       end do
       do point = 1, n**3
         r = cross(slopes(point, 2, :), slopes(point, 3, :))
@@ -52,23 +52,44 @@ contains
     cross = [a(2)*b(3) - a(3)*b(2), a(3)*b(1) - a(1)*b(3), a(1)*b(2) - a(2)*b(1)]
   end function cross
 
-  !> w = A u, element by element.
+  !> w = A u, element by element. Spectral-element solvers fix the order at compile time, which makes this several
+  !> times quicker. A slow operator would hide the cost of communication, so the usual orders are compiled so here too.
   subroutine apply(a, u, w)
     class(laplacian_t), intent(in) :: a
     real(real64), intent(in), contiguous :: u(:)
     real(real64), intent(out), contiguous :: w(:)
-    real(real64) :: du(size(a%metric, 1), 3), flux(size(a%metric, 1), 3)
-    integer :: n, element, first, last
 
-    n = size(a%basis%points)
-    do element = 1, size(a%metric, 3)
-      first = (element - 1)*n**3 + 1
-      last = element*n**3
-      call gradient(n, a%basis%d, a%basis%dt, u(first:last), du)
-      call times_metric(n**3, a%metric(:, :, element), du, flux)
-      call divergence(n, a%basis%d, a%basis%dt, flux, w(first:last))
-    end do
+    select case (size(a%basis%points))
+    case (4)
+      call apply_4(size(a%metric, 3), a%basis%d, a%basis%dt, a%metric, u, w)
+    case (6)
+      call apply_6(size(a%metric, 3), a%basis%d, a%basis%dt, a%metric, u, w)
+    case (8)
+      call apply_8(size(a%metric, 3), a%basis%d, a%basis%dt, a%metric, u, w)
+    case default
+      call apply_any(size(a%basis%points), size(a%metric, 3), a%basis%d, a%basis%dt, a%metric, u, w)
+    end select
   end subroutine apply
+
+  pure subroutine apply_4(elements, d, dt, g, u, w)
+    integer, parameter :: m = 4
+    include "element.inc"
+  end subroutine apply_4
+
+  pure subroutine apply_6(elements, d, dt, g, u, w)
+    integer, parameter :: m = 6
+    include "element.inc"
+  end subroutine apply_6
+
+  pure subroutine apply_8(elements, d, dt, g, u, w)
+    integer, parameter :: m = 8
+    include "element.inc"
+  end subroutine apply_8
+
+  pure subroutine apply_any(m, elements, d, dt, g, u, w)
+    integer, intent(in) :: m
+    include "element.inc"
+  end subroutine apply_any
 
   !> Each element's diagonal without the metric's cross terms, which is enough to precondition.
   function diagonal(a)
@@ -79,68 +100,30 @@ contains
     n = size(a%basis%points)
     allocate (diagonal(size(a%mass)))
     do element = 1, size(a%metric, 3)
-      call divergence(n, a%basis%d**2, a%basis%dt**2, a%metric(:, 1:3, element), diagonal((element - 1)*n**3 + 1:))
+      call divergence(n, a%basis%d**2, a%metric(:, 1:3, element), diagonal((element - 1)*n**3 + 1:))
     end do
   end function diagonal
 
-  pure subroutine times_metric(points, g, du, flux)
-    integer, intent(in) :: points
-    real(real64), intent(in) :: g(points, 6), du(points, 3)
-    real(real64), intent(out) :: flux(points, 3)
-
-    flux(:, 1) = g(:, 1)*du(:, 1) + g(:, 4)*du(:, 2) + g(:, 5)*du(:, 3)
-    flux(:, 2) = g(:, 4)*du(:, 1) + g(:, 2)*du(:, 2) + g(:, 6)*du(:, 3)
-    flux(:, 3) = g(:, 5)*du(:, 1) + g(:, 6)*du(:, 2) + g(:, 3)*du(:, 3)
-  end subroutine times_metric
-
-  pure subroutine gradient(n, d, dt, u, du)
+  pure subroutine gradient(n, d, u, du)
     integer, intent(in) :: n
-    real(real64), intent(in) :: d(n, n), dt(n, n), u(n*n, n)
-    real(real64), intent(out) :: du(n*n, n, 3)
-    integer :: k
+    real(real64), intent(in) :: d(n, n), u(n, n, n)
+    real(real64), intent(out) :: du(n, n, n, 3)
+    integer :: i, j, k
 
-    du = 0
-    call add_product(n, n, n*n, d, u, du(:, :, 1))
-    do k = 1, n
-      call add_product(n, n, n, u(:, k), dt, du(:, k, 2))
+    do concurrent(i=1:n, j=1:n, k=1:n)
+      du(i, j, k, :) = [sum(d(i, :)*u(:, j, k)), sum(d(j, :)*u(i, :, k)), sum(d(k, :)*u(i, j, :))]
     end do
-    call add_product(n*n, n, n, u, dt, du(:, :, 3))
   end subroutine gradient
 
   !> The transpose of `gradient`.
-  pure subroutine divergence(n, d, dt, flux, w)
+  pure subroutine divergence(n, d, flux, w)
     integer, intent(in) :: n
-    real(real64), intent(in) :: d(n, n), dt(n, n), flux(n*n, n, 3)
-    real(real64), intent(out) :: w(n*n, n)
-    integer :: k
+    real(real64), intent(in) :: d(n, n), flux(n, n, n, 3)
+    real(real64), intent(out) :: w(n, n, n)
+    integer :: i, j, k
 
-    w = 0
-    call add_product(n, n, n*n, dt, flux(:, :, 1), w)
-    do k = 1, n
-      call add_product(n, n, n, flux(:, k, 2), d, w(:, k))
+    do concurrent(i=1:n, j=1:n, k=1:n)
+      w(i, j, k) = sum(d(:, i)*flux(:, j, k, 1) + d(:, j)*flux(i, :, k, 2) + d(:, k)*flux(i, j, :, 3))
     end do
-    call add_product(n*n, n, n, flux(:, :, 3), d, w)
   end subroutine divergence
-
-  !> c = c + a b. Eight rows at a time stay in registers, which `matmul` does not manage at these sizes.
-  pure subroutine add_product(rows, inner, columns, a, b, c)
-    integer, intent(in) :: rows, inner, columns
-    real(real64), intent(in) :: a(rows, inner), b(inner, columns)
-    real(real64), intent(inout) :: c(rows, columns)
-    real(real64) :: strip(8)
-    integer :: i, j, l
-
-    do j = 1, columns
-      do i = 1, rows - 7, 8
-        strip = c(i:i + 7, j)
-        do l = 1, inner
-          strip = strip + a(i:i + 7, l)*b(l, j)
-        end do
-        c(i:i + 7, j) = strip
-      end do
-      do i = rows - mod(rows, 8) + 1, rows
-        c(i, j) = c(i, j) + sum(a(i, :)*b(:, j))
-      end do
-    end do
-  end subroutine add_product
 end module poisson_laplacian

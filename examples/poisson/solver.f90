@@ -2,8 +2,8 @@
 !> Every line that uses haloex is here.
 module poisson_solver
   use, intrinsic :: iso_fortran_env, only: real64
-  use haloex, only: HALOEX_OP_ADD, haloex_context, haloex_gather
-  use mpi_f08, only: MPI_Allreduce, MPI_DOUBLE_PRECISION, MPI_IN_PLACE, MPI_MAX, MPI_SUM
+  use haloex, only: HALOEX_OP_ADD, HALOEX_OP_MAX, haloex_context, haloex_gather
+  use mpi_f08, only: MPI_Allreduce, MPI_DOUBLE_PRECISION, MPI_IN_PLACE, MPI_SUM
   use poisson_basis, only: basis_t, make_basis, pi
   use poisson_laplacian, only: laplacian_t, make_laplacian
   use poisson_mesh, only: mesh_t
@@ -17,6 +17,7 @@ module poisson_solver
   type, public :: solver_t
     type(mesh_t) :: mesh
     type(laplacian_t) :: a
+    type(haloex_context) :: context
     type(haloex_gather) :: gather
     real(real64), allocatable :: exact(:), u(:)
     !> The preconditioner, which is 0 on the surface; and 1 / the number of points at a node.
@@ -33,14 +34,12 @@ contains
   subroutine create(solver, mesh)
     class(solver_t), intent(out) :: solver
     type(mesh_t), intent(in) :: mesh
-    type(haloex_context) :: context
     type(basis_t) :: basis
     real(real64), allocatable :: x(:, :)
     integer :: points, point
 
-    call context%create(mesh%comm)
-    call solver%gather%create(context, mesh%ids())
-    call context%free()
+    call solver%context%create(mesh%comm)
+    call solver%gather%create(solver%context, mesh%ids())
 
     basis = make_basis(mesh%order)
     points = size(mesh%nodes, 2)
@@ -64,6 +63,7 @@ contains
     class(solver_t), intent(inout) :: solver
 
     call solver%gather%free()
+    call solver%context%free()
   end subroutine release
 
   subroutine start(solver)
@@ -76,7 +76,7 @@ contains
     solver%rho = dot(solver, solver%r, solver%p)
   end subroutine start
 
-  !> One iteration. With `plain`, that sums over shared nodes instead of haloex.
+  !> One iteration. With `plain`, it communicates by plain MPI instead of haloex, and computes just the same.
   subroutine step(solver, plain)
     class(solver_t), intent(inout) :: solver
     type(plain_sum_t), intent(inout), optional :: plain
@@ -88,42 +88,56 @@ contains
     else
       call solver%gather%exchange(solver%w, HALOEX_OP_ADD)
     end if
-    alpha = solver%rho/dot(solver, solver%p, solver%w)
+    alpha = solver%rho/dot(solver, solver%p, solver%w, plain)
     solver%u = solver%u + alpha*solver%p
     solver%r = solver%r - alpha*solver%w
     solver%w = solver%jacobi*solver%r
-    rho = dot(solver, solver%r, solver%w)
+    rho = dot(solver, solver%r, solver%w, plain)
     solver%p = solver%w + rho/solver%rho*solver%p
     solver%rho = rho
   end subroutine step
 
-  subroutine solve(solver, iterations)
+  subroutine solve(solver, iterations, plain)
     class(solver_t), intent(inout) :: solver
     integer, intent(out) :: iterations
+    type(plain_sum_t), intent(inout), optional :: plain
     real(real64) :: goal
 
     call solver%start()
     goal = tolerance**2*solver%rho
     do iterations = 0, most_iterations
       if (solver%rho <= goal) return
-      call solver%step()
+      call solver%step(plain)
     end do
     error stop "conjugate gradients did not converge"
   end subroutine solve
 
   !> The largest difference from the exact solution.
   real(real64) function error(solver)
-    class(solver_t), intent(in) :: solver
+    class(solver_t), intent(inout) :: solver
 
     error = maxval(abs(solver%u - solver%exact))
-    call MPI_Allreduce(MPI_IN_PLACE, error, 1, MPI_DOUBLE_PRECISION, MPI_MAX, solver%mesh%comm)
+    call solver%context%allreduce(error, HALOEX_OP_MAX)
   end function error
 
-  real(real64) function dot(solver, a, b)
-    type(solver_t), intent(in) :: solver
+  !> The scalar product over all nodes of all ranks.
+  real(real64) function dot(solver, a, b, plain)
+    type(solver_t), intent(inout) :: solver
     real(real64), intent(in), contiguous :: a(:), b(:)
+    type(plain_sum_t), intent(in), optional :: plain
+    real(real64) :: sums(8)
+    integer :: i
 
-    dot = sum(solver%share*a*b)
-    call MPI_Allreduce(MPI_IN_PLACE, dot, 1, MPI_DOUBLE_PRECISION, MPI_SUM, solver%mesh%comm)
+    ! One running sum would make each addition wait for the one before it.
+    sums = 0
+    do i = 1, size(a) - 7, 8
+      sums = sums + solver%share(i:i + 7)*a(i:i + 7)*b(i:i + 7)
+    end do
+    dot = sum(sums) + sum(solver%share(i:)*a(i:)*b(i:))
+    if (present(plain)) then
+      call MPI_Allreduce(MPI_IN_PLACE, dot, 1, MPI_DOUBLE_PRECISION, MPI_SUM, solver%mesh%comm)
+    else
+      call solver%context%allreduce(dot, HALOEX_OP_ADD)
+    end if
   end function dot
 end module poisson_solver
