@@ -44,6 +44,8 @@ if(HALOEX_FORTRAN)
   add_subdirectory(cmake/fortran fortran)
 endif()
 
+add_subdirectory(csrc/gslib)
+
 if(HALOEX_NVSHMEM)
   # The library looks for its plug-in in its own folder.
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "$<1:${HALOEX_LIBRARY_DIR}>")
