@@ -61,10 +61,9 @@ haloex_add_mpi_test(NAME neko_adapter_refuses_an_unknown_operation
 haloex_add_mpi_test(NAME neko_adapter_refuses_a_buffer_too_short
   COMMAND test_adapters_double host buffer_too_short RANKS 2 FAILS_WITH "gs_mpi.: u holds 2 elements")
 foreach(call IN ITEMS nbsend nbwait)
-  set(report "s for 1 of the 3 threads of an OpenMP team to call ${call}")
   haloex_add_mpi_test(NAME neko_adapter_reports_a_thread_that_misses_${call} COMMAND test_adapters_double host
-    thread_misses_${call} RANKS 1 ENV ${passive} HALOEX_HANG_REPORT=0.1s HALOEX_TIMEOUT=1
-    PRINTS "haloex: gs_mpi on rank 0: has waited [0-9]+${report}, and goes on waiting" FAILS_WITH "neko_error: .*${report}")
+    thread_misses_${call} RANKS 1 ENV ${passive} HALOEX_HANG_REPORT=0.1 HALOEX_TIMEOUT=2
+    PRINTS "has waited .* for thread 1 to enter a team of 3, and goes on" FAILS_WITH "timed out .* thread 1 to enter")
 endforeach()
 haloex_add_mpi_test(NAME x3d2_device_adapter_refuses_a_section_with_gaps
   COMMAND test_adapters_double device section_with_gaps RANKS 1 LABELS device FAILS_WITH "send_start.*contiguous")

@@ -9,14 +9,15 @@ module gather_scatter
   ! allow(use-all)
   use gs_comm
   use gs_ops, only: GS_OP_ADD, GS_OP_MAX, GS_OP_MIN, GS_OP_MUL
-  use haloex, only: haloex_array, haloex_gather
+  use haloex, only: haloex_array, haloex_gather, haloex_team
   use num_types, only: rp
   implicit none
   public
-  private :: c_null_ptr, c_ptr, dofmap_t, gs_comm_t, haloex_array, haloex_gather, rp
+  private :: c_null_ptr, c_ptr, dofmap_t, gs_comm_t, haloex_array, haloex_gather, haloex_team, rp
   private :: max_components, stream_choice
   private :: gs_init, gs_free, gs_op_fld, gs_op_r4, gs_op_vector, gs_op_r3, gs_op_vector3
-  private :: exchange, exchange_on_device, locate, element_type, haloex_op, host_waits_are_asked_for, refuse
+  private :: exchange, exchange_on_host, exchange_on_device
+  private :: locate, element_type, haloex_op, host_waits_are_asked_for, refuse
 
   integer, parameter :: max_components = 3
 
@@ -29,6 +30,7 @@ module gather_scatter
     type(dofmap_t), pointer :: dofmap => null()
     type(stream_choice) :: bcknd
     type(haloex_gather), private :: gather
+    type(haloex_team), private :: team
     !> Neko's own `op` works on this many values too, whatever length its caller names.
     integer, private :: points = 0
     logical, private :: on_device = .false.
@@ -80,9 +82,12 @@ contains
                           memory=merge(HALOEX_MEMORY_DEVICE, HALOEX_MEMORY_HOST, gs%on_device))
     call context%free()
 
-    if (.not. gs%on_device) return
-    gs%bcknd%gs_stream = glb_cmd_queue
-    gs%host_waits = host_waits_are_asked_for()
+    if (gs%on_device) then
+      gs%bcknd%gs_stream = glb_cmd_queue
+      gs%host_waits = host_waits_are_asked_for()
+    else
+!$    call gs%team%create()
+    end if
   end subroutine gs_init
 
   subroutine gs_free(gs)
@@ -91,6 +96,7 @@ contains
     class(gs_t), intent(inout) :: gs
 
     call gs%gather%free()
+    call gs%team%free()
     if (c_associated(gs%own_stream)) call device_stream_destroy(gs%own_stream)
     gs%own_stream = c_null_ptr
     gs%dofmap => null()
@@ -162,10 +168,31 @@ contains
     if (gs%on_device) then
       call exchange_on_device(gs, components, op, event)
     else
-      call gs%gather%exchange(components, haloex_op(op))
+      call exchange_on_host(gs, components, haloex_op(op))
     end if
     call profiler_end_region("gather_scatter", region)
   end subroutine exchange
+
+  !> An OpenMP build shares a large operation among its threads, unless the caller is one of several already.
+  subroutine exchange_on_host(gs, components, op)
+!$  use omp_lib, only: omp_get_max_threads, omp_get_num_threads, omp_get_thread_num, omp_in_parallel
+    type(gs_t), intent(inout) :: gs
+    type(haloex_array), intent(in) :: components(:)
+    integer, intent(in) :: op
+!$  integer, parameter :: fewest_points_to_share = 16384
+
+!$  if (gs%points >= fewest_points_to_share .and. omp_get_max_threads() > 1 .and. .not. omp_in_parallel()) then
+      !$omp parallel
+!$    call gs%team%enter(omp_get_thread_num(), omp_get_num_threads())
+      !$omp master
+!$    call gs%gather%exchange(components, op)
+!$    call gs%team%leave()
+      !$omp end master
+      !$omp end parallel
+!$    return
+!$  end if
+    call gs%gather%exchange(components, op)
+  end subroutine exchange_on_host
 
   !> Queues the operation, and makes Neko's later work follow it.
   !>

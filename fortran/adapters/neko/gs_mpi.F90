@@ -14,7 +14,8 @@
 module gs_mpi
   use, intrinsic :: iso_c_binding, only: c_int64_t, c_loc, c_null_ptr, c_ptr
 #ifdef TEAMS_ENTER_ROUNDS
-  use omp_lib, only: omp_get_active_level, omp_get_num_threads, omp_get_thread_num, omp_get_wtime
+  use omp_lib, only: omp_get_active_level, omp_get_num_threads, omp_get_thread_num
+  use haloex, only: haloex_team
 #endif
   use gs_comm, only: gs_comm_t
   use haloex, only: haloex_array, haloex_plan, HALOEX_F32, HALOEX_F64, HALOEX_MEMORY_HOST
@@ -37,6 +38,12 @@ module gs_mpi
 #endif
   end type gs_mpi_t
 
+#ifdef TEAMS_ENTER_ROUNDS
+  !> Where an OpenMP team meets. It serves all objects, because its threads may each be on another.
+  type(haloex_team) :: team
+  logical :: has_team = .false.
+#endif
+
 contains
 
 #define BACKEND_TYPE gs_mpi_t
@@ -49,9 +56,9 @@ contains
   ! enter on an object, the lowest-numbered one drives its plan: for a whole team that is the thread
   ! that MPI_THREAD_FUNNELED allows. `tag` cannot stand in for the number, as a team may share one tag.
   !
-  !     all: vote | barrier | driver: begin ... end, clear the vote | barrier | all: read u
+  !     all: vote | meet | driver: begin ... meet | driver: end, clear the vote | barrier | all: read u
   !
-  ! The first barrier also completes the team's writes to u. A thread that reads the vote late sees
+  ! The first meeting also completes the team's writes to u. A thread that reads the vote late sees
   ! the driver's number or none, and never its own.
 
   subroutine begin_round(this, u, n, nc, deps, strm)
@@ -63,8 +70,7 @@ contains
 #ifdef TEAMS_ENTER_ROUNDS
     if (omp_get_num_threads() > 1) then
       call vote(this)
-      call call_the_roll("nbsend")
-      !$omp barrier
+      call meet()
       if (.not. drives(this)) return
     end if
 #endif
@@ -79,7 +85,7 @@ contains
 
 #ifdef TEAMS_ENTER_ROUNDS
     if (omp_get_num_threads() > 1) then
-      call call_the_roll("nbwait")
+      call meet()
       if (drives(this)) then
         call this%plan%end(on_host(u, nc*n), op, nc, n)
         !$omp atomic write
@@ -119,72 +125,14 @@ contains
     drives = driver == omp_get_thread_num()
   end function drives
 
-  !> An OpenMP barrier cannot say that it hangs. So the first thread to come here stays until it has counted the whole
-  !> team, and reports as haloex's own waits do. A barrier must follow, which keeps one count apart from the next.
-  subroutine call_the_roll(call_name)
-    use, intrinsic :: iso_c_binding, only: c_double, c_int
-    use, intrinsic :: iso_fortran_env, only: error_unit
-    use comm, only: pe_rank
-    use utils, only: neko_error
-    character(*), intent(in) :: call_name
-    interface
-      integer(c_int) function sched_yield() bind(C)
-        import :: c_int
-        implicit none
-      end function sched_yield
-    end interface
-    character(*), parameter :: remedy = "; make each round from all of them, or inside `!$omp parallel num_threads(1)`"
-    integer, save :: arrived = 0
-    integer :: seen, ignored
-    real(c_double) :: start, waited
-    character(128) :: message
-    logical :: reported
-
-    if (omp_get_active_level() > 1) return ! nested teams would share the count
-    !$omp atomic capture
-    arrived = arrived + 1
-    seen = arrived
-    !$omp end atomic
-    if (seen > 1) return
-
-    start = omp_get_wtime()
-    reported = .false.
-    do
-      !$omp atomic read
-      seen = arrived
-      if (seen == omp_get_num_threads()) exit
-      waited = omp_get_wtime() - start
-      if (waited > 1e-4_c_double) ignored = sched_yield()
-      if (waited < 1e-2_c_double) cycle
-      write (message, "(3(a, i0), a, i0, 2a)") "gs_mpi on rank ", pe_rank, ": has waited ", nint(waited), "s for ", &
-        omp_get_num_threads() - seen, " of the ", omp_get_num_threads(), " threads of an OpenMP team to call ", call_name
-      if (is_past("HALOEX_TIMEOUT", waited, unset=0)) call neko_error(trim(message)//remedy)
-      if (reported) cycle
-      reported = is_past("HALOEX_HANG_REPORT", waited, unset=60)
-      if (reported) write (error_unit, "(4a)") "haloex: ", trim(message), ", and goes on waiting", remedy
-      flush (error_unit)
-    end do
-    !$omp atomic write
-    arrived = 0
-  end subroutine call_the_roll
-
-  !> The library has refused a setting that it cannot use, so one that is no number here means never, as 0 does.
-  logical function is_past(setting, waited, unset)
-    use, intrinsic :: iso_c_binding, only: c_double
-    character(*), intent(in) :: setting
-    real(c_double), intent(in) :: waited
-    integer, intent(in) :: unset
-    character(32) :: text
-    real(c_double) :: limit
-    integer :: status
-
-    call get_environment_variable(setting, text)
-    limit = unset
-    if (text /= "") then
-      read (text(:scan(text//"s", "sS") - 1), *, iostat=status) limit
-      if (status /= 0) limit = 0
+  !> A barrier that reports a missing thread, which OpenMP's cannot.
+  subroutine meet()
+    if (omp_get_active_level() > 1) then ! nested teams run side by side, and cannot share `team`
+      !$omp barrier
+    else
+      call team%enter(omp_get_thread_num(), omp_get_num_threads())
+      if (omp_get_thread_num() == 0) call team%leave()
     end if
-    is_past = limit > 0 .and. waited >= limit
-  end function is_past
+  end subroutine meet
 #endif
 end module gs_mpi

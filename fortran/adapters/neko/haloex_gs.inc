@@ -6,7 +6,8 @@
 !     BACKEND_MEMORY      where `u` lives
 !     BACKEND_TRANSPORTS  the transports that it may use, if not all
 !
-! A back end for the host brings its own begin_round and end_round, and defines BACKEND_OWN_ROUNDS.
+! A back end for the host brings its own begin_round and end_round, and defines BACKEND_OWN_ROUNDS. If it also defines
+! TEAMS_ENTER_ROUNDS, `init` makes its `team`.
 
   !> Collective. Reserves room for fused rounds too, because no later call may be collective.
   subroutine init(this, send_pe, recv_pe)
@@ -35,6 +36,10 @@
 #endif
                           name=BACKEND_NAME)
     call context%free()
+#ifdef TEAMS_ENTER_ROUNDS
+    if (.not. has_team) call team%create()
+    has_team = .true.
+#endif
 #ifndef HALOEX_NEKO_UNTAGGED
     this%vec_supported = .true.
 #endif
