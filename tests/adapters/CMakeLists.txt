@@ -12,7 +12,8 @@ function(add_variant variant)
   add_library(${solvers} STATIC standins/gs_comm.F90 standins/neko_base.c standins/neko_base.f90
     standins/neko_rounds.F90 standins/neko_solver.f90 standins/precision.F90 standins/solver_job.f90
     standins/solver_memory.f90)
-  foreach(adapter IN ITEMS neko neko-gather-scatter x3d2-omp x3d2-cuda)
+  target_include_directories(${solvers} PRIVATE standins)
+  foreach(adapter IN ITEMS neko neko-gather-scatter neko-device-reductions neko-host-reductions x3d2-omp x3d2-cuda)
     haloex_add_adapter(${solvers} ${adapter})
   endforeach()
   target_compile_definitions(${solvers} PUBLIC ${ARGN})
@@ -24,8 +25,8 @@ function(add_variant variant)
   endif()
 
   add_executable(${test} adapters.f90 neko_cases.F90 neko_elements.f90 neko_gather_cases.f90 neko_mesh.f90
-    neko_threads.F90 refusals.f90 x3d2_cases.f90)
-  target_link_libraries(${test} PRIVATE ${solvers})
+    neko_reduction_cases.f90 neko_threads.F90 refusals.f90 standins/count_allreduces.c x3d2_cases.f90)
+  target_link_libraries(${test} PRIVATE ${solvers} ${CMAKE_DL_LIBS})
   set_target_properties(${solvers} PROPERTIES Fortran_MODULE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${variant}")
   set_target_properties(${test} PROPERTIES Fortran_MODULE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${variant}-test")
 endfunction()
@@ -82,6 +83,19 @@ haloex_add_mpi_test(NAME neko_gs_t_refuses_an_operation_before_init COMMAND test
   RANKS 1 FAILS_WITH "haloex.*gather")
 haloex_add_mpi_test(NAME neko_gs_t_refuses_an_opencl_build COMMAND test_adapters_double host gs_t_on_opencl
   RANKS 1 FAILS_WITH "needs a build for CUDA or HIP")
+
+haloex_add_mpi_test(NAME neko_host_reductions_match_a_serial_answer COMMAND test_adapters_double host reductions RANKS 1 3)
+haloex_add_mpi_test(NAME neko_device_reductions_match_a_serial_answer COMMAND test_adapters_double device reductions
+  RANKS 1 3 LABELS device)
+haloex_add_mpi_test(NAME neko_device_reductions_serve_single_precision COMMAND test_adapters_single device reductions
+  RANKS 2 LABELS device)
+haloex_add_mpi_test(NAME neko_device_reductions_refuse_an_unknown_operation COMMAND test_adapters_untagged host
+  reduction_unknown_operation RANKS 1 FAILS_WITH "device_mpi_allreduce on rank 0: op is 2; use one of")
+haloex_add_mpi_test(NAME neko_device_reductions_refuse_quadruple_precision COMMAND test_adapters_double host
+  reduction_of_16_bytes RANKS 1 FAILS_WITH "device_mpi_allreduce on rank 0: element_bytes is 16; use 4 or 8")
+
+add_test(NAME neko_swap_in_edits_each_generation
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check-swap-in" "${PROJECT_SOURCE_DIR}/fortran/adapters/neko")
 
 if(HALOEX_NVSHMEM)
   haloex_add_mpi_test(NAME neko_nvshmem_adapter_matches_a_serial_answer

@@ -13,6 +13,7 @@ program test_adapters
   use neko_cases, only: run_neko_cases
   use neko_config, only: NEKO_BCKND_CUDA, NEKO_BCKND_DEVICE
   use neko_gather_cases, only: run_gather_cases
+  use neko_reduction_cases, only: run_reduction_cases
   use neko_threads, only: run_thread_cases
   use refusals, only: provoke
   use solver_job, only: expect, finish_job, rank, ranks, skip_without_device_transport, start_job, threads_may_call_mpi
@@ -52,6 +53,13 @@ program test_adapters
     if (ranks >= 3) then
       call join(min(rank, 1))
       if (rank > 0) call run_gather_cases()
+    end if
+  case ("reductions")
+    call run_reduction_cases()
+    if (ranks >= 3) then
+      call MPI_Comm_free(NEKO_COMM)
+      call join(min(rank, 1))
+      if (rank > 0) call run_reduction_cases()
     end if
   case ("gs_device_shmem")
     call skip_without_device_transport("nvshmem")

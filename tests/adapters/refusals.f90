@@ -10,6 +10,7 @@ module refusals
   use neko_config, only: NEKO_BCKND_DEVICE
   use neko_elements, only: make_dofmap
   use neko_mesh, only: connect, make_mesh, mesh_t
+  use neko_reduction_cases, only: device_mpi_allreduce
   use neko_rounds, only: receive, send
   use neko_threads, only: leave_out_a_thread
   use solver_job, only: rank, ranks
@@ -62,6 +63,10 @@ contains
       NEKO_BCKND_DEVICE = 1
       map = make_dofmap(1)
       call gs%init(map)
+    case ("reduction_unknown_operation")
+      call device_mpi_allreduce(c_null_ptr, c_null_ptr, 1, 8, 2)
+    case ("reduction_of_16_bytes")
+      call device_mpi_allreduce(c_null_ptr, c_null_ptr, 1, 16, 0)
     case default
       error stop "no such fault"
     end select
