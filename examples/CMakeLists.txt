@@ -4,7 +4,7 @@ foreach(list_file IN LISTS example_lists)
   add_subdirectory("${folder}")
 endforeach()
 
-foreach(example IN ITEMS ring_halo gather_scatter overlap shared_points 06_rust)
+foreach(example IN ITEMS ring_halo gather_scatter overlap shared_points 06_rust staggered)
   haloex_add_mpi_test(NAME example_${example}_is_right COMMAND ${example} RANKS 3 PRINTS "is right")
 endforeach()
 haloex_add_mpi_test(NAME example_gpu_graph_is_right COMMAND gpu_graph RANKS 2 LABELS device PRINTS "is right")

@@ -11,7 +11,7 @@ module haloex_array_mod
   public :: haloex_array_of, all_with_extents, array_at, array_from_descriptor, array_in, handle_or_null, with_extents
 
   !> The most separate arrays of one round.
-  integer, parameter :: max_arrays = 16
+  integer, parameter :: max_arrays = 64
 
   !> Refers to memory that the caller owns, on the host or the GPU. The size counts elements.
   !> The size and the element type are checked where they are given.

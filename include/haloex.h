@@ -232,6 +232,50 @@ typedef struct {
   const char *name;
 } haloex_plan_options;
 
+// All that a grid can be. Set `struct_size`, `axis_count`, `shape` and `halo`; every other member
+// has its default where it is 0 or null. Lists go from the axis that is fastest in memory. `ranks`,
+// `periodic` and `cart_dims` hold a value for each axis; the others hold those of the first field,
+// then those of the second, and so on.
+typedef struct {
+  // `sizeof(haloex_grid)`.
+  size_t struct_size;
+  // 1 to 3.
+  int32_t axis_count;
+  // The arrays of different shapes that one round exchanges. Default: 1.
+  int32_t field_count;
+  // The numbers of ranks. Default: those of the context's Cartesian communicator.
+  const int32_t *ranks;
+  // Non-zero where the first and last ranks are neighbours. Default: as the communicator says
+  // where it gives the ranks, and otherwise not.
+  const int32_t *periodic;
+  // In place of `ranks`: the communicator's dimension, from 1, that splits each axis, or 0 for
+  // none. Default: 1, 2, 3.
+  const int32_t *cart_dims;
+  // The extents of this rank's whole array.
+  const int64_t *shape;
+  // The layers that are allocated below the interior.
+  const int32_t *halo;
+  // Those above it. Default: `halo`.
+  const int32_t *halo_above;
+  // How many of the layers a round fills, innermost first. Default: all.
+  const int32_t *depth;
+  // The same above the interior. Default: `depth`.
+  const int32_t *depth_above;
+  // The points at the upper end of the interior that the next rank also holds. Default: 0.
+  const int32_t *overlap;
+  // Unused entries after the upper halo. Default: 0.
+  const int32_t *padding;
+  // How `ranks` are numbered. Default: HALOEX_LAST_AXIS_FASTEST.
+  int32_t rank_order;
+  // Non-zero to leave edges and corners alone.
+  int32_t faces_only;
+  // Non-zero to send the layers that this round does not fill along the other axes, as if they
+  // were interior.
+  int32_t full_width;
+  // Non-zero to fold each ghost into its owner, and leave the ghost as it is.
+  int32_t reverse;
+} haloex_grid;
+
 // One axis of a grid. Along it, the array is: halo, interior, halo, padding.
 typedef struct {
   // The extent of this rank's whole array.
@@ -717,10 +761,20 @@ haloex_status haloex_gather_tune(haloex_gather *gather);
 // As for `haloex_plan_free`.
 haloex_status haloex_gather_free(haloex_gather **gather);
 
-// Makes the plan whose round, with HALOEX_OP_COPY, fills the halos of an array on a Cartesian grid
-// of ranks. `axes` lists 1 to 3 axes, from the one that is fastest in memory. Edges and corners are
-// filled too if `corners` is non-zero. `rank_order` is a HALOEX_*_AXIS_FASTEST. Collective over the
-// context: it fails on all ranks or on none.
+// Makes the plan whose round, with HALOEX_OP_COPY, fills the halos that `grid` describes. With
+// several fields, its rounds are the `_separate` calls with one array for each field, where an array
+// that is all zeros leaves its field out. Collective over the context: it fails on all ranks or on none.
+//
+// Ownership:
+// As for `haloex_plan_create`.
+haloex_status haloex_grid_plan(haloex_context *context,
+                               const haloex_grid *grid,
+                               const haloex_plan_options *options,
+                               haloex_plan **plan);
+
+// `haloex_grid_plan` for one cell-centred field with the same halo at both ends. `axes` lists 1 to 3
+// axes, from the one that is fastest in memory. Edges and corners are filled too if `corners` is
+// non-zero. `rank_order` is a HALOEX_*_AXIS_FASTEST.
 //
 // Ownership:
 // As for `haloex_plan_create`.

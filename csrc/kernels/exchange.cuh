@@ -45,7 +45,7 @@ struct Round {
     u32 group_count, link_count;
     u32 system; // Whether some observer is not on this GPU.
     u32 op;     // This is 0 in a kernel that waits and leaves the folding to the next.
-    Arrays u;
+    PlanArrays u;
 };
 
 // A thread's walk over a table. A team takes one component of one tile at a time.

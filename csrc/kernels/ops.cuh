@@ -58,14 +58,48 @@ template <class Bits> struct Strand {
     __device__ Bits &operator[](u32 position) const { return *reinterpret_cast<Bits *>(start + position * step_bytes); }
 };
 
-// The components of the caller's array (`Arrays` in src/core/field.rs).
+constexpr u32 MAX_SEPARATE_ARRAYS = 64;
+enum Starts : u32 { STRIDED, IN_ARGUMENTS, IN_LIST };
+
+// The components of the caller's array (`Arrays` in src/engine/addresses.rs).
 struct Arrays {
     i64 stride_bytes, step_bytes;
-    u32 components;
-    u32 separate;
+    char **list;
+    u32 components, kind, field_shift, padding;
     char *starts[16];
 
-    template <class Bits> __device__ Strand<Bits> component(u32 index) const {
-        return {separate ? starts[index] : starts[0] + index * stride_bytes, step_bytes};
+    __device__ char *start(u32 index) const {
+        return kind == STRIDED ? starts[0] + index * stride_bytes : kind == IN_LIST ? list[index] : starts[index];
+    }
+
+    template <class Bits> __device__ Strand<Bits> component(u32 index) const { return {start(index), step_bytes}; }
+};
+
+// A plan's component, which for a grid of several fields is all of them: the upper bits of a position choose the field.
+template <class Bits> struct Entries {
+    Strand<Bits> strand;
+    const Arrays &u;
+
+    __device__ Bits &operator[](u32 position) const {
+        if (u.field_shift == 0) return strand[position];
+        const u32 field = position >> u.field_shift;
+        char *start = u.kind == IN_LIST ? u.list[field] : u.starts[field];
+        // A field that is left out reads and writes one spare word.
+        if (start == nullptr) return *reinterpret_cast<Bits *>(u.list + MAX_SEPARATE_ARRAYS);
+        return Strand<Bits>{start, u.step_bytes}[position - (field << u.field_shift)];
     }
 };
+
+struct PlanArrays : Arrays {
+    template <class Bits> __device__ Entries<Bits> component(u32 index) const { return {Arrays::component<Bits>(index), *this}; }
+};
+
+// `ListArguments` in src/engine/addresses.rs.
+struct List {
+    char **list;
+    char *starts[MAX_SEPARATE_ARRAYS];
+};
+
+__device__ inline void write_list(const List &args) {
+    for (u32 index = threadIdx.x; index < MAX_SEPARATE_ARRAYS; index += blockDim.x) args.list[index] = args.starts[index];
+}

@@ -43,6 +43,14 @@ impl From<Span> for Array {
 }
 
 impl Array {
+    /// Stands for a field that a round leaves out.
+    pub(crate) const ABSENT: Self = Self { start: 0, size: None, section: None };
+
+    #[inline]
+    pub(crate) fn is_absent(&self) -> bool {
+        self.start == 0 && self.size.is_none()
+    }
+
     /// The section, if it has gaps.
     #[inline]
     pub(crate) fn with_gaps(&self) -> Option<&'static Section> {

@@ -8,24 +8,8 @@ use super::address::Address;
 use super::array::{Array, Span};
 use super::element::{Element, Value};
 use super::error::{Result, ensure};
-use super::limits::{MAX_ARRAYS, MAX_COMPONENTS};
+use super::limits::{MAX_COMPONENTS, MAX_SEPARATE_ARRAYS};
 use super::strand::Strand;
-
-/// The addresses of a field's components. Kernels take it as it is (`Arrays` in `ops.cuh`).
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Arrays {
-    stride_bytes: isize,
-    step_bytes: isize,
-    components: u32,
-    separate: u32,
-    starts: [usize; MAX_ARRAYS],
-}
-
-impl Arrays {
-    pub(crate) const NONE: Self =
-        Self { stride_bytes: 0, step_bytes: 0, components: 0, separate: 0, starts: [0; MAX_ARRAYS] };
-}
 
 /// All that the checks of a field depend on, so that an equal one need not be checked again.
 pub(crate) type Identity = (Array, [usize; 4], Element);
@@ -42,6 +26,9 @@ pub struct Field<'a> {
     separate: Cow<'a, [Array]>,
     components: usize,
     element: Element,
+    /// Unless it is 0, the separate arrays are the fields of a grid, which together are one component. Position
+    /// `f << field_shift | p` of it is entry `p` of field `f`.
+    field_shift: u32,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
@@ -73,6 +60,13 @@ impl<'a> Field<'a> {
         let arrays = arrays.iter_mut().map(|values| span_of(values).into());
         // SAFETY: the slices are borrowed for `'a`, and each span is all of one.
         unsafe { Self::of_arrays(T::ELEMENT, arrays.collect()) }
+    }
+
+    /// One host array for each field of a grid's plan, or `None` for a field that this round leaves out.
+    pub fn subset<T: Value>(arrays: &'a mut [Option<&mut [T]>]) -> Result<Self> {
+        let spans: Vec<_> = arrays.iter_mut().map(|values| values.as_deref_mut().map(span_of)).collect();
+        // SAFETY: the slices are borrowed for `'a`, and each span is all of one.
+        unsafe { Self::from_raw_subset(T::ELEMENT, &spans) }
     }
 
     /// A host or device array whose component `c` starts `c * stride` elements after `data`.
@@ -121,6 +115,20 @@ impl<'a> Field<'a> {
         unsafe { Self::of_arrays(element, arrays.iter().map(|&data| Span { data, size }.into()).collect()) }
     }
 
+    /// [`Field::subset`] for host or device arrays.
+    ///
+    /// # Safety
+    /// As for [`Field::from_raw`], for each array.
+    pub unsafe fn from_raw_subset(element: Element, arrays: &[Option<Span>]) -> Result<Self> {
+        // SAFETY: the caller vouches for each array in the same words.
+        unsafe {
+            Self::of_arrays(
+                element,
+                arrays.iter().map(|span| span.map_or(Array::ABSENT, Array::from)).collect(),
+            )
+        }
+    }
+
     /// Components that start `stride` elements apart, or without it are adjacent.
     ///
     /// # Safety
@@ -155,7 +163,17 @@ impl<'a> Field<'a> {
     #[inline]
     fn assemble(element: Element, whole: Array, components: usize, stride: usize, step: usize) -> Self {
         let separate = Cow::Borrowed(&[][..]);
-        Self { whole, stride, step, skipped: 0, separate, components, element, borrow: PhantomData }
+        Self {
+            whole,
+            stride,
+            step,
+            skipped: 0,
+            separate,
+            components,
+            element,
+            field_shift: 0,
+            borrow: PhantomData,
+        }
     }
 
     /// The number of components.
@@ -172,6 +190,33 @@ impl<'a> Field<'a> {
         let components = most.min(self.components - first);
         let separate = Cow::Borrowed(self.separate.get(first..first + components).unwrap_or_default());
         Field { skipped: self.skipped + first, separate, components, ..*self }
+    }
+
+    /// The same arrays as the fields of a grid, whose positions take `field_shift` bits.
+    pub(crate) fn as_fields(&self, field_shift: u32) -> Field<'_> {
+        Field { separate: self.parts().into(), components: 1, field_shift, ..*self }
+    }
+
+    #[inline]
+    pub(crate) fn field_shift(&self) -> u32 {
+        self.field_shift
+    }
+
+    /// A bit for each of a grid's fields that is left out.
+    #[inline]
+    pub(crate) fn absent(&self) -> u64 {
+        let fields = if self.field_shift == 0 { &[] } else { self.parts() };
+        fields
+            .iter()
+            .enumerate()
+            .fold(0, |absent, (field, array)| absent | u64::from(array.is_absent()) << field)
+    }
+
+    /// The numbers that [`Field::strand`] takes: those of the components, or of the fields that are not left out.
+    #[inline]
+    pub(crate) fn strands(&self) -> impl Iterator<Item = usize> + Clone {
+        let count = if self.field_shift == 0 { self.components } else { self.separate.len() };
+        (0..count).filter(|index| self.field_shift == 0 || !self.separate[*index].is_absent())
     }
 
     /// The one array of all components, or one for each.
@@ -206,12 +251,12 @@ impl<'a> Field<'a> {
     /// Whether each component's entries are sure to lie side by side.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {
-        self.step == 1 && !self.has_sections()
+        self.step == 1 && self.field_shift == 0 && !self.has_sections()
     }
 
     /// The address of an entry.
     #[inline]
-    fn entry(&self, component: usize, position: usize) -> usize {
+    pub(crate) fn entry(&self, component: usize, position: usize) -> usize {
         match self.separate.get(component) {
             Some(array) => array.address(self.element, position),
             None => self
@@ -235,33 +280,14 @@ impl<'a> Field<'a> {
             self.element,
         ))
     }
-
-    /// What kernels take, for a field that was checked for device memory.
-    #[inline]
-    pub(crate) fn arrays(&self) -> Arrays {
-        let first = self.entry(0, 0);
-        let mut arrays = Arrays {
-            step_bytes: self.entry(0, 1).wrapping_sub(first) as isize,
-            components: self.components as u32,
-            ..Arrays::NONE
-        };
-        // The components of a section need not be evenly spaced.
-        if !self.separate.is_empty() || (self.has_sections() && self.components <= MAX_ARRAYS) {
-            arrays.separate = 1;
-            (0..self.components).for_each(|component| arrays.starts[component] = self.entry(component, 0));
-        } else {
-            (arrays.starts[0], arrays.stride_bytes) = (first, self.entry(1, 0).wrapping_sub(first) as isize);
-        }
-        arrays
-    }
 }
 
 pub(crate) fn check_array_count(count: usize) -> Result<()> {
     ensure!(count >= 1, InvalidArgument, "u has no component; pass at least one array");
     ensure!(
-        count <= MAX_ARRAYS,
+        count <= MAX_SEPARATE_ARRAYS,
         Limit,
-        "u is {count} separate arrays, past the limit of {MAX_ARRAYS}; pass one strided array instead"
+        "u is {count} separate arrays, past the limit of {MAX_SEPARATE_ARRAYS}; pass one strided array instead"
     );
     Ok(())
 }

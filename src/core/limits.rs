@@ -12,7 +12,10 @@ pub const MAX_PEERS: usize = 65_536;
 /// Components of one round.
 pub const MAX_COMPONENTS: usize = 1024;
 
-/// Components of one round that are given as separate arrays; their addresses are kernel arguments.
+/// Components of one round that are given as separate arrays, and fields of one grid.
+pub const MAX_SEPARATE_ARRAYS: usize = 64;
+
+/// Separate arrays whose addresses fit in a kernel's arguments. A GPU round with more takes more launches.
 pub const MAX_ARRAYS: usize = 16;
 
 /// Dimensions of an array whose extents and strides are given.

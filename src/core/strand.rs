@@ -125,7 +125,7 @@ pub(crate) struct Remapped<T>(Vec<(usize, Gaps, T)>);
 
 impl<T> Remapped<T> {
     /// A round's arrays may all differ, so as many are kept.
-    const KEPT: usize = super::limits::MAX_ARRAYS;
+    const KEPT: usize = super::limits::MAX_SEPARATE_ARRAYS;
 
     pub(crate) const fn new() -> Self {
         Self(Vec::new())

@@ -8,8 +8,8 @@ use crate::core::field::Identity;
 use crate::core::limits::MAX_ARRAYS;
 use crate::core::strand::Strand;
 use crate::core::{Element, Field, Memory, Result, Span};
-use crate::pattern::PlanOptions;
-use crate::pattern::shapes::{Spacing, check_shape};
+use crate::pattern::shapes::{Spacing, check_shape, listed};
+use crate::pattern::{Pattern, PlanOptions};
 use crate::sys::gpu::{Allocation, allocation_of};
 use crate::sys::os;
 
@@ -17,6 +17,7 @@ use crate::sys::os;
 #[derive(Clone, Copy)]
 pub(crate) struct Admitted {
     components: usize,
+    absent: u64,
     identity: Option<Identity>,
 }
 
@@ -30,8 +31,10 @@ pub(crate) fn admit(
     u: &Field,
     begun: Option<Admitted>,
 ) -> Result<Admitted> {
-    let (admitted, most) =
-        (Admitted { components: u.components(), identity: u.identity() }, options.max_components);
+    let (admitted, most) = (
+        Admitted { components: u.components(), absent: u.absent(), identity: u.identity() },
+        options.max_components,
+    );
     let components = admitted.components;
     ensure!(
         components <= most,
@@ -68,6 +71,41 @@ impl fmt::Display for Name {
         self.0.map_or(Ok(()), |(noun, index)| write!(f, "{noun} {} of ", index + 1))?;
         f.write_str("u")
     }
+}
+
+/// Checks the arrays of a grid with these `fields`. An array's place in the list is all that says which field it is, so
+/// its size must be that field's exactly.
+pub(crate) fn check_fields(
+    u: &Field,
+    memory: Memory,
+    fields: &[Pattern],
+    begun: Option<Admitted>,
+) -> Result<()> {
+    let (given, count) = (u.parts().len(), fields.len());
+    ensure!(
+        given == count,
+        InvalidArgument,
+        "u is {given} array{} but the plan was made for {count} fields; pass one for each, and an empty haloex_array \
+         for a field that is left out",
+        if given == 1 { "" } else { "s" }
+    );
+    ensure!(
+        begun.is_none_or(|begun| begun.absent == u.absent()),
+        InvalidArgument,
+        "u leaves out other fields than it did at begin; pass the same ones"
+    );
+    for field in u.strands() {
+        let (name, array, shape) = (Name(Some(("field", field))), &u.parts()[field], &fields[field].shape);
+        check_shape(name, array, Spacing::SINGLE, shape)?;
+        if let Some(size) = array.size.filter(|size| *size != shape.iter().product::<usize>()) {
+            bail!(
+                InvalidArgument,
+                "{name} holds {size} elements but the plan was made for {}; pass the fields in the order of set-up",
+                listed(shape)
+            );
+        }
+    }
+    check_separate(u, "field", memory, u.strands(), |field| fields[field].reach)
 }
 
 /// Compares the extents of the arrays that give them with those of a grid.
@@ -166,19 +204,22 @@ fn check_steps(
     let start_of = |component| u.strand(component, reach(component)).start;
     for component in used {
         let (name, reach) = (name(component), reach(component));
-        let strand @ Strand { start, step_bytes, gaps } = u.strand(component, reach);
+        let strand @ Strand { start, gaps, .. } = u.strand(component, reach);
         let is_spaced_evenly = || {
             start == start_of(0).wrapping_add(start_of(1).wrapping_sub(start_of(0)).wrapping_mul(component))
         };
         ensure!(
-            gaps.is_none() && (u.components() <= MAX_ARRAYS || is_spaced_evenly()),
+            gaps.is_none()
+                && (u.components() <= MAX_ARRAYS || u.stride_and_step().is_none() || is_spaced_evenly()),
             InvalidArgument,
             "{name} is an array section with gaps of different lengths, which the GPU does not take; pass the whole \
              array, or a section whose entries are evenly spaced"
         );
+        // The kernels take the step from the first two entries, even of an array of which they use one.
+        let step_bytes = u.entry(component, 1).wrapping_sub(start) as isize;
         let common_step = *common_step.get_or_insert(step_bytes);
         ensure!(
-            step_bytes == common_step || reach < 2,
+            step_bytes == common_step,
             InvalidArgument,
             "the entries of {name} are {step_bytes} bytes apart but those of the first are {common_step}; on the GPU, \
              pass arrays with the same gaps"

@@ -16,6 +16,7 @@ static IMAGE: Image = Image {
         c"whole_f64",
         c"whole_i32",
         c"whole_i64",
+        c"list_arrays",
         c"ring_step",
     ],
 };
@@ -41,6 +42,10 @@ impl Phase {
 
 pub(super) fn round_kernels(gpu: &DeviceContext) -> Result<&'static [Kernel]> {
     gpu.load(&IMAGE)
+}
+
+pub(super) fn list_kernel(gpu: &DeviceContext) -> Result<Kernel> {
+    Ok(gpu.load(&IMAGE)?[IMAGE.kernels.len() - 2])
 }
 
 pub(super) fn step_kernel(gpu: &DeviceContext) -> Result<Kernel> {

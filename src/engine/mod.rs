@@ -1,6 +1,7 @@
 //! The one engine under all fronts: a life cycle, sets of links, the stream queue, occupancy, the watchdog and
 //! statistics. A front says what to pack and how to fold.
 
+pub(crate) mod addresses;
 pub(crate) mod arrays;
 mod checker;
 mod device_links;

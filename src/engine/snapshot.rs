@@ -1,5 +1,7 @@
 //! Copies of a caller's array, with which `HALOEX_CHECK` finds entries that change while a round uses them.
 
+use std::collections::BTreeMap;
+
 use super::round::Round;
 use crate::core::error::filled;
 use crate::core::strand::Strand;
@@ -10,7 +12,7 @@ use crate::core::{DeviceAddress, Field, HostAddress, Result};
 pub(crate) struct Snapshot {
     element_bytes: usize,
     /// The address of each component, and its contents.
-    components: Vec<(usize, Vec<u8>)>,
+    components: BTreeMap<usize, (usize, Vec<u8>)>,
 }
 
 /// The lowest address of a checked device strand, whose entries are evenly spaced, and all bytes up to its highest.
@@ -27,8 +29,14 @@ impl Snapshot {
     /// Copies `count` entries of each component of a checked `u`, once the work on the round's stream is done. While
     /// a graph is captured there is nothing to copy.
     pub(crate) fn of(u: &Field, count: usize, round: &Round) -> Result<Self> {
+        Self::of_each(u, |_| count, round)
+    }
+
+    /// [`Snapshot::of`] with a count for each component or field.
+    pub(crate) fn of_each(u: &Field, count: impl Fn(usize) -> usize, round: &Round) -> Result<Self> {
         let element_bytes = u.element().bytes();
         let copy = |component: usize| {
+            let count = count(component);
             let (strand, mut copy) = (u.strand(component, count), filled(count * element_bytes, 0u8)?);
             let fetched = round
                 .gpu
@@ -43,19 +51,25 @@ impl Snapshot {
                     None => unsafe { HostAddress(address).values(element_bytes) },
                 });
             }
-            Ok((strand.start, copy))
+            Ok((component, (strand.start, copy)))
         };
-        let components = if round.lane.capturing { 0 } else { u.components() };
-        Ok(Self { element_bytes, components: (0..components).map(copy).collect::<Result<_>>()? })
+        let components = u.strands().filter(|_| !round.lane.capturing).map(copy);
+        Ok(Self { element_bytes, components: components.collect::<Result<_>>()? })
     }
 
     /// The first component, counted from 1, whose entry at `position` is another in `later`. Components that are now
     /// another array do not count.
     pub(crate) fn changed(&self, later: &Self, position: u32) -> Option<usize> {
-        let entry = position as usize * self.element_bytes..(position as usize + 1) * self.element_bytes;
-        let mut pairs = self.components.iter().zip(&later.components);
-        pairs
-            .position(|(before, now)| before.0 == now.0 && before.1[entry.clone()] != now.1[entry.clone()])
+        self.components
+            .keys()
+            .find(|component| self.differs(later, **component, position))
             .map(|index| index + 1)
+    }
+
+    /// Whether this entry of a component, counted from 0, is another in `later`, although the array is the same.
+    pub(crate) fn differs(&self, later: &Self, component: usize, position: u32) -> bool {
+        let entry = position as usize * self.element_bytes..(position as usize + 1) * self.element_bytes;
+        let both = self.components.get(&component).zip(later.components.get(&component));
+        both.is_some_and(|(before, now)| before.0 == now.0 && before.1[entry.clone()] != now.1[entry])
     }
 }

@@ -88,6 +88,8 @@ pub(super) unsafe fn text(pointer: *const c_char) -> Option<String> {
 pub(super) unsafe trait Options: Copy {
     /// The C name, for messages.
     const NAME: &str;
+    /// What to do about a `struct_size` that was never set, unless there is a call for the defaults.
+    const REMEDY: Option<&str> = None;
     /// The values of fields that the caller does not know of.
     const DEFAULT: Self;
 }
@@ -110,7 +112,12 @@ pub(super) unsafe fn options<T: Options>(pointer: *const T) -> Result<T> {
     // SAFETY: the caller's promise, and that of `Options`.
     unsafe {
         let bytes = *input("options", pointer.cast::<usize>())?;
-        check_struct_size(bytes, format_args!("fill the options with {}_default first", T::NAME))?;
+        match T::REMEDY {
+            Some(remedy) => check_struct_size(bytes, format_args!("{remedy}"))?,
+            None => {
+                check_struct_size(bytes, format_args!("fill the options with {}_default first", T::NAME))?
+            }
+        }
         let (known, newer) =
             slice("options", pointer.cast::<u8>(), bytes)?.split_at(bytes.min(size_of::<T>()));
         ensure!(

@@ -54,7 +54,9 @@ impl haloex_array {
     pub(super) fn array(&self, name: impl Display, element: Element) -> Result<Array> {
         let (code, section) =
             if self.element == element as i32 { (self.element, None) } else { self.split() };
-        if code != element as i32 && code != HALOEX_ELEMENT_UNKNOWN {
+        if code == HALOEX_ELEMENT_UNKNOWN && self.data.is_null() && self.size == 0 {
+            return Ok(Array::ABSENT);
+        } else if code != element as i32 && code != HALOEX_ELEMENT_UNKNOWN {
             let held = Element::try_from(code).map_err(|error| error.within(&name))?;
             bail!(
                 InvalidArgument,

@@ -10,7 +10,7 @@ use super::{args, guard, haloex_status, handle};
 use crate::core::array::Array;
 use crate::core::error::ensure;
 use crate::core::field::check_array_count;
-use crate::core::limits::MAX_ARRAYS;
+use crate::core::limits::MAX_SEPARATE_ARRAYS;
 use crate::core::{Element, Field, Result};
 use crate::front::Plan;
 use crate::sys::gpu::{Event, Stream};
@@ -23,9 +23,9 @@ pub(super) enum Components {
 }
 
 /// Room for a round's separate arrays, which its field borrows.
-pub(super) type ArrayRoom = [MaybeUninit<Array>; MAX_ARRAYS];
+pub(super) type ArrayRoom = [MaybeUninit<Array>; MAX_SEPARATE_ARRAYS];
 
-pub(super) const ARRAY_ROOM: ArrayRoom = [const { MaybeUninit::uninit() }; MAX_ARRAYS];
+pub(super) const ARRAY_ROOM: ArrayRoom = [const { MaybeUninit::uninit() }; MAX_SEPARATE_ARRAYS];
 
 impl Components {
     /// The `count` components of `u`, for arrays of `length` `element`s.

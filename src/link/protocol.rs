@@ -17,10 +17,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::core::error::failure;
-use crate::core::{Element, Error, Result};
+use crate::core::{Element, Error, Field, Result};
 
 const SHAPE_BITS: u32 = 48;
 const COMPONENT_BITS: u32 = 12;
+const SUBSET_BITS: u32 = 31;
 const ANNOUNCING: u64 = 1 << (COMPONENT_BITS - 1);
 
 /// What two ranks must agree on in a round: for a plan the components and their type, and for a ring the fields,
@@ -41,6 +42,24 @@ impl Shape {
     #[inline]
     pub(crate) fn of_round(components: usize, element: Element) -> Self {
         Self((element as u64) << 2 << COMPONENT_BITS | components as u64)
+    }
+
+    /// That of a round on `u`. For a grid's fields it has no components, and those that are left out go above the type:
+    /// the first 31 as they are, and the others scrambled into them.
+    #[inline]
+    pub(crate) fn of_field(u: &Field) -> Self {
+        if u.field_shift() == 0 {
+            return Self::of_round(u.components(), u.element());
+        }
+        let absent = u.absent();
+        let scrambled = (absent >> SUBSET_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SUBSET_BITS);
+        let subset = (absent ^ scrambled) & ((1 << SUBSET_BITS) - 1);
+        Self(Self::of_round(0, u.element()).0 | subset << (SHAPE_BITS - SUBSET_BITS))
+    }
+
+    /// Whether a plan's round is one of a grid's fields.
+    pub(crate) fn has_fields(self) -> bool {
+        self.parts().0 == 0
     }
 
     pub(crate) fn of_ring(fields: usize, count: usize, role: Role) -> Self {
@@ -81,7 +100,12 @@ impl Shape {
                 "{name} is {own} here but {theirs} on rank {rank}; pass the same on both ranks"
             )
         };
-        if count != their_count && role == 0 {
+        if role == 0 && (self.0 ^ seen.0) >> (SHAPE_BITS - SUBSET_BITS) != 0 {
+            failure!(
+                Mismatch,
+                "this rank and rank {rank} leave out different fields; pass the same ones on both ranks"
+            )
+        } else if count != their_count && role == 0 {
             let name = |code: u64| Element::try_from(code as i32).map_or("another type", Element::name);
             let (own, theirs) = (name(count), name(their_count));
             failure!(

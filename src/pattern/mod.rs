@@ -1,7 +1,9 @@
 //! What a round moves and how it is folded: validation, layout, tiles and fold order. No MPI and no GPU calls.
 
 mod chunks;
+mod fields;
 pub(crate) mod gather;
+pub(crate) mod grid;
 mod layout;
 mod lists;
 mod loops;
@@ -17,6 +19,7 @@ mod tests;
 pub(crate) mod tiles;
 pub(crate) mod tree;
 
+pub(crate) use fields::Boxes;
 pub use layout::{Layout, PeerLayout, PlanOptions};
 pub use lists::Lists;
 pub(crate) use packer::Packer;

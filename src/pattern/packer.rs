@@ -1,6 +1,6 @@
 //! Packs a round's host arrays into messages, and folds messages into them, however the arrays lie in memory.
 //!
-//! A message holds the peer's entries of the first component, then those of the second, and so on.
+//! A message holds the peer's entries of the first component or field, then those of the second, and so on.
 
 use super::peers::Pattern;
 use super::stepped::Stepped;
@@ -13,11 +13,27 @@ pub(crate) struct Packer {
     remapped: Remapped<Pattern>,
     /// This has room for the held entries, of any type.
     aside: Vec<u64>,
+    /// For each peer of a grid with fields, this counts the values of its message that have been folded.
+    folded: Vec<usize>,
+}
+
+/// A component's place in memory, and the pattern whose positions count places on its lattice.
+#[inline(always)]
+fn locate<'p>(
+    remapped: &'p Remapped<Pattern>,
+    whole: &'p Pattern,
+    u: &Field,
+    component: usize,
+) -> (Strand, &'p Pattern) {
+    let pattern = whole.of_component(component);
+    let strand = u.strand(component, pattern.reach);
+    (strand, strand.gaps.map_or(pattern, |gaps| remapped.get(whole.field_of(component), &gaps)))
 }
 
 impl Packer {
     pub(crate) fn new(pattern: &Pattern) -> Result<Self> {
-        Ok(Self { remapped: Remapped::new(), aside: filled(pattern.held_count(), 0)? })
+        let folded = filled(if pattern.fields.is_empty() { 0 } else { pattern.peers.len() }, 0)?;
+        Ok(Self { remapped: Remapped::new(), aside: filled(pattern.held_count(), 0)?, folded })
     }
 
     /// Must come before a call packs or folds `u`. It allocates only for a section that is new to it.
@@ -26,16 +42,10 @@ impl Packer {
         if !u.has_sections() {
             return Ok(());
         }
-        let wanted =
-            (0..u.components()).filter_map(|component| Some((0, u.strand(component, pattern.reach).gaps?)));
-        self.remapped.prepare(wanted, |_, gaps| pattern.remapped(gaps))
-    }
-
-    /// A component's place in memory, and the pattern whose positions count places on its lattice.
-    #[inline(always)]
-    fn locate<'p>(&'p self, pattern: &'p Pattern, u: &Field, component: usize) -> (Strand, &'p Pattern) {
-        let strand = u.strand(component, pattern.reach);
-        (strand, strand.gaps.map_or(pattern, |gaps| self.remapped.get(0, &gaps)))
+        let wanted = u.strands().filter_map(|index| {
+            Some((pattern.field_of(index), u.strand(index, pattern.of_component(index).reach).gaps?))
+        });
+        self.remapped.prepare(wanted, |field, gaps| pattern.of_component(field).remapped(gaps))
     }
 
     /// Packs the message for the peer at `place`. With `streams`, contiguous entries take non-temporal stores.
@@ -52,8 +62,8 @@ impl Packer {
         mut outbox: HostAddress,
         streams: bool,
     ) {
-        for component in 0..u.components() {
-            let (strand, pattern) = self.locate(pattern, u, component);
+        for component in u.strands() {
+            let (strand, pattern) = locate(&self.remapped, pattern, u, component);
             let send = &pattern.peers[place].send;
             // SAFETY: the checks of `u` cover the entries that the pattern names, and only those are touched.
             unsafe {
@@ -84,14 +94,16 @@ impl Packer {
     ) {
         // SAFETY: no type is wider than the words of `aside`, and any bits are a `T`.
         let aside = unsafe { HostAddress::of(self.aside.as_mut_ptr()).values::<T>(self.aside.len()) };
-        for component in 0..u.components() {
-            let (strand, pattern) = self.locate(pattern, u, component);
+        if !self.folded.is_empty() {
+            self.folded.fill(0);
+        }
+        for component in u.strands() {
+            let (strand, pattern) = locate(&self.remapped, pattern, u, component);
             let message = |place: usize| -> &[T] {
                 let count = pattern.peers[place].recv.count();
+                let before = self.folded.get(place).copied().unwrap_or(component * count);
                 // SAFETY: the message holds this component's values after those of the earlier ones.
-                inbox(place).map_or(&[], |inbox| unsafe {
-                    (inbox + component * count * size_of::<T>()).values(count)
-                })
+                inbox(place).map_or(&[], |inbox| unsafe { (inbox + before * size_of::<T>()).values(count) })
             };
             // SAFETY: the checks of `u` cover the entries that the pattern names, and only those are touched.
             unsafe {
@@ -101,6 +113,10 @@ impl Packer {
                     pattern.fold(&mut Stepped::new(&strand, pattern.reach), op, aside, message);
                 }
             }
+            self.folded
+                .iter_mut()
+                .zip(&pattern.peers)
+                .for_each(|(folded, peer)| *folded += peer.recv.count());
         }
     }
 }

@@ -33,6 +33,10 @@ pub(crate) struct Pattern {
     held: Vec<u32>,
     /// For a grid these are the extents of its arrays, and otherwise there are none.
     pub(crate) shape: Vec<usize>,
+    /// For a grid of several fields these are the patterns of each, and otherwise there are none.
+    pub(crate) fields: Vec<Pattern>,
+    /// With fields, this many of the lower bits of a position count within its field.
+    pub(crate) field_shift: u32,
 }
 
 /// The entries that a pattern folds into.
@@ -125,7 +129,7 @@ impl Pattern {
     pub(super) fn of_checked(rank: i32, peers: Vec<Peer>) -> Result<Self> {
         let (reach, lower) = (reach_of(&peers), peers.partition_point(|peer| peer.rank < rank));
         let held = Repeats::among(&peers[..lower], reach)?.positions()?;
-        Ok(Self { peers, lower, reach, held, shape: Vec::new() })
+        Ok(Self { peers, lower, reach, held, shape: Vec::new(), fields: Vec::new(), field_shift: 0 })
     }
 
     /// The same pattern, with its positions as they fall on the lattice of a section with gaps.
@@ -141,7 +145,15 @@ impl Pattern {
             peers.push(Peer { rank: *rank, send: moved(send)?, recv: moved(recv)? });
         }
         let held = collected(self.held.iter().copied().map(place))?;
-        Ok(Self { reach: reach_of(&peers), peers, lower: self.lower, held, shape: Vec::new() })
+        Ok(Self {
+            reach: reach_of(&peers),
+            peers,
+            lower: self.lower,
+            held,
+            shape: Vec::new(),
+            fields: Vec::new(),
+            field_shift: 0,
+        })
     }
 
     /// The number of held entries.

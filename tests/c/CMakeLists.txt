@@ -14,3 +14,8 @@ add_executable(test_c abi.c "${CMAKE_CURRENT_BINARY_DIR}/fortran_constants.c")
 set_target_properties(test_c PROPERTIES C_STANDARD 11)
 target_link_libraries(test_c PRIVATE haloex::haloex MPI::MPI_C Threads::Threads)
 haloex_add_mpi_test(NAME c_abi_checks_pointers_struct_sizes_and_threads COMMAND test_c RANKS 2)
+
+add_executable(test_c_grids grids.c)
+set_target_properties(test_c_grids PROPERTIES C_STANDARD 11)
+target_link_libraries(test_c_grids PRIVATE haloex::haloex MPI::MPI_C)
+haloex_add_mpi_test(NAME c_grids_take_fields_and_described_arrays COMMAND test_c_grids RANKS 2)

@@ -148,8 +148,8 @@ contains
     call expect(INVALID, "needs 10")
     call plan%exchange([u, u], HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
     call expect(INVALID, "same array")
-    call plan%exchange([(u, i=1, 17)], HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
-    call expect(HALOEX_ERROR_LIMIT, "17 separate arrays")
+    call plan%exchange([(u, i=1, 65)], HALOEX_OP_ADD, stat=stat, errmsg=errmsg)
+    call expect(HALOEX_ERROR_LIMIT, "65 separate arrays")
     if (on_device) call each_plan_refuses_the_other_memory(view)
 
     call plan%begin(u, stream=stream)

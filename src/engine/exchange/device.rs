@@ -48,7 +48,7 @@ impl DeviceRounds {
         let copies: Vec<SingleCopy<_>> = runs.into_iter().enumerate().filter_map(copy).collect();
         let ends = [0, 1].map(|end| copies.get(end).map(|copy| copy.side.link));
         Ok(Self {
-            tables: Tables::new(&set, &spec.pattern, ends)?,
+            tables: Tables::new(&set, spec, ends)?,
             doorbells: links
                 .all
                 .iter()
@@ -135,7 +135,7 @@ impl DeviceRounds {
     /// while the solver works.
     fn send(&mut self, pattern: &Pattern, u: &Field, round: &Round) -> Result<()> {
         let (stream, entry_bytes) = (round.lane.stream, u.components() * u.element().bytes());
-        let shape = Shape::of_round(u.components(), u.element());
+        let shape = Shape::of_field(u);
         self.links.pushed(self.places(), round)?;
         self.landing.iter().try_for_each(|_| self.links.mark(stream))?;
         for &place in &self.unsignalled {

@@ -44,14 +44,9 @@ impl HostRounds {
 
     #[inline]
     fn pack_and_post<T: Value>(&mut self, pattern: &Pattern, place: usize, u: &Field) -> Result<()> {
-        let (peer, link, components) = (&pattern.peers[place], &mut self.links[place], u.components());
-        let (count, entry_bytes) = (peer.send.count(), components * size_of::<T>());
-        let shape = Shape::of_round(components, T::ELEMENT);
-        let outbox = link.open(Message {
-            shape,
-            send_bytes: count * entry_bytes,
-            recv_bytes: peer.recv.count() * entry_bytes,
-        });
+        let (link, [send_bytes, recv_bytes]) =
+            (&mut self.links[place], pattern.counts_in(u, place).map(|count| count * size_of::<T>()));
+        let outbox = link.open(Message { shape: Shape::of_field(u), send_bytes, recv_bytes });
         // SAFETY: the field was admitted, and the link lends room for all components and finishes the non-temporal
         // stores when it posts.
         unsafe { self.packer.pack::<T>(pattern, u, place, outbox, link.streams()) };

@@ -80,7 +80,11 @@ impl Exchange {
 
     #[inline]
     fn count(&self, u: &Field, round: &Round) {
-        round.statistics.add_round(self.layout.send_total * u.components() * u.element().bytes());
+        let (pattern, mut values) = (&self.spec.pattern, self.layout.send_total * u.components());
+        if !pattern.fields.is_empty() && round.gpu.is_none() {
+            values = (0..pattern.peers.len()).map(|place| pattern.counts_in(u, place)[0]).sum();
+        }
+        round.statistics.add_round(values * u.element().bytes());
     }
 
     #[inline]
@@ -92,7 +96,7 @@ impl Exchange {
             Rounds::Device(rounds) => rounds.begin(pattern, u, None, round),
         }?;
         if let Some((_, before)) = &mut self.checker {
-            *before = Snapshot::of(u, pattern.reach, round)?;
+            *before = Snapshot::of_each(u, |index| pattern.of_component(index).reach, round)?;
         }
         Ok(())
     }
@@ -129,17 +133,20 @@ impl Exchange {
         let (Some((checker, before)), pattern) = (&mut self.checker, &self.spec.pattern) else {
             return Ok(());
         };
-        let now = Snapshot::of(u, pattern.reach, round)?;
-        for peer in &pattern.peers {
+        let now = Snapshot::of_each(u, |index| pattern.of_component(index).reach, round)?;
+        let noun = if pattern.fields.is_empty() { "component" } else { "field" };
+        let peers = |index| pattern.of_component(index).peers.iter().map(move |peer| (index, peer));
+        for (index, peer) in u.strands().flat_map(peers) {
             let mut changed = None;
             peer.send.for_each(|position| {
-                changed = changed.or_else(|| Some((position, before.changed(&now, position)?)))
+                changed = changed.or_else(|| before.differs(&now, index, position).then_some(position))
             });
-            if let Some((position, component)) = changed {
+            if let Some(position) = changed {
                 bail!(
                     InvalidState,
-                    "the entry at offset {position} of component {component} of u changed between begin and end, after \
+                    "the entry at offset {position} of {noun} {} of u changed between begin and end, after \
                      it was sent to rank {}; leave sent entries alone until end",
+                    index + 1,
                     peer.rank
                 );
             }
@@ -168,8 +175,11 @@ impl Exchange {
         let pattern = &self.spec.pattern;
         if !pattern.shape.is_empty() {
             arrays::check_shapes(u, &pattern.shape)?;
+        } else if !pattern.fields.is_empty() {
+            arrays::check_fields(u, self.spec.options.memory, &pattern.fields, begun)?;
         }
-        let admitted = arrays::admit("plan", &self.spec.options, pattern.reach, u, begun)?;
+        let reach = if pattern.fields.is_empty() { pattern.reach } else { 0 };
+        let admitted = arrays::admit("plan", &self.spec.options, reach, u, begun)?;
         if let Rounds::Host(rounds) = &mut self.rounds {
             rounds.packer.prepare(pattern, u)?;
         }
@@ -203,7 +213,16 @@ impl Work for Exchange {
 
 /// The calls of a plan, which tuning makes too.
 impl Engine<Exchange> {
+    /// `u` as a grid's fields, if the pattern has any.
+    #[inline]
+    fn fields_of<'u>(&self, u: &'u Field) -> Option<Field<'u>> {
+        let shift = self.work.spec.pattern.field_shift;
+        (shift != 0).then(|| u.as_fields(shift))
+    }
+
     pub(crate) fn begin(&mut self, u: &Field, stream: Stream, after: Option<Event>) -> Result<()> {
+        let fields = self.fields_of(u);
+        let u = fields.as_ref().unwrap_or(u);
         self.call(
             Call::Begin(after),
             stream,
@@ -213,6 +232,8 @@ impl Engine<Exchange> {
     }
 
     pub(crate) fn end(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
+        let fields = self.fields_of(u);
+        let u = fields.as_ref().unwrap_or(u);
         self.call(
             Call::End,
             stream,
@@ -222,6 +243,8 @@ impl Engine<Exchange> {
     }
 
     pub(crate) fn exchange(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
+        let fields = self.fields_of(u);
+        let u = fields.as_ref().unwrap_or(u);
         self.call(
             Call::Whole,
             stream,

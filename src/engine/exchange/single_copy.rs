@@ -40,7 +40,7 @@ pub(super) struct SingleCopy<A> {
 pub(super) fn candidates(spec: &Spec) -> Vec<Option<Runs>> {
     let (group, element_bytes) = (spec.group(), spec.options.element.bytes());
     let (least_bytes, mut places_left) = match spec.options.memory {
-        _ if !group.settings.single_copy => (0, 0),
+        _ if !group.settings.single_copy || !spec.pattern.fields.is_empty() => (0, 0),
         Memory::Host => (Shm::single_copy_bytes(), usize::MAX),
         Memory::Device => (DEVICE_BYTES, DEVICE_PEERS),
     };
@@ -81,7 +81,7 @@ impl<A: Address + Default> SingleCopy<A> {
             return self.deal.decline();
         }
         self.deal.offer();
-        self.side.reset(Shape::of_round(u.components(), u.element()));
+        self.side.reset(Shape::of_field(u));
         for start in (0..u.components()).map(|component| u.component::<A>(component)) {
             self.side.send.extend(self.runs.send.iter().map(|position| start + position * element_bytes));
             self.side.recv.extend(self.runs.recv.iter().map(|position| start + position * element_bytes));

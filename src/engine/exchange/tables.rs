@@ -1,7 +1,8 @@
 //! An exchange's tables on the GPU, and the launches that walk them.
 
-use crate::core::field::Arrays;
+use super::spec::Spec;
 use crate::core::{DeviceAddress, Field, Op, Result};
+use crate::engine::addresses::{Addresses, Arrays};
 use crate::engine::device_links::DeviceLinks;
 use crate::engine::kernels::{FAILED_OFFSET, FRESH_STATE, Phase, round_kernels};
 use crate::engine::occupancy::{Launch, Occupancy};
@@ -9,7 +10,6 @@ use crate::engine::round::Round;
 use crate::link::device::nvshmem::Plugin;
 use crate::link::device::signalled::{Halves, KernelLink};
 use crate::link::protocol::Shape;
-use crate::pattern::Pattern;
 use crate::pattern::tiles::{NONE, Place, Tile, Tiling};
 use crate::sys::gpu::{Buffer, Kernel};
 
@@ -50,6 +50,7 @@ pub(super) struct Tables {
     plugin: Option<&'static Plugin>,
     /// Whether a fold can find that a message has not come yet.
     waits: bool,
+    addresses: Addresses,
     _memory: Buffer,
 }
 
@@ -73,7 +74,8 @@ impl Packer {
 
 impl Tables {
     /// The tiles of the peers at the places `ends` go first and last, so that a round can leave them out.
-    pub(super) fn new(set: &DeviceLinks, pattern: &Pattern, ends: [Option<usize>; 2]) -> Result<Self> {
+    pub(super) fn new(set: &DeviceLinks, spec: &Spec, ends: [Option<usize>; 2]) -> Result<Self> {
+        let pattern = &spec.pattern;
         let (mut signalled, mut outboxes, mut inboxes) = (Vec::new(), Vec::new(), Vec::new());
         for link in set.links.all.iter().map(|linked| &linked.link) {
             let index = link.signals().map_or(NONE, |_| signalled.len() as u32);
@@ -123,6 +125,7 @@ impl Tables {
             kernels: round_kernels(set.gpu)?,
             plugin: links.iter().any(|link| link.pe >= 0).then(Plugin::loaded).flatten(),
             waits: links.iter().any(|link| link.doorbell().is_none()),
+            addresses: Addresses::new(set.gpu, spec.options.max_components, !pattern.fields.is_empty())?,
             _memory: memory,
         })
     }
@@ -168,8 +171,8 @@ impl Tables {
         round: &Round,
     ) -> Result<()> {
         let (arguments, index, stream) = (&mut self.arguments, phase.index(u.element()), round.lane.stream);
-        (arguments.u, arguments.op) = (u.arrays(), op.map_or(0, |op| op as u32));
-        arguments.shape = Shape::of_round(u.components(), u.element()).bits();
+        (arguments.u, arguments.op) = (self.addresses.of(u, stream)?, op.map_or(0, |op| op as u32));
+        arguments.shape = Shape::of_field(u).bits();
         // SAFETY: the field was checked, and the engine waits for the GPU before the tables and the links go.
         unsafe {
             match self.plugin {

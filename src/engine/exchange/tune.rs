@@ -7,7 +7,7 @@ use super::spec::Spec;
 use crate::core::Transport::{Ipc, Mpi, Nvshmem, Shm, Staged};
 use crate::core::element::with_value;
 use crate::core::error::{collected, ensure, failure, filled, with_capacity};
-use crate::core::{Error, Field, Op, Result, Status, Transport, Transports, Value};
+use crate::core::{Error, Op, Result, Status, Transport, Transports, Value};
 use crate::engine::life::Engine;
 use crate::engine::round::Round;
 use crate::pattern::Peer;
@@ -93,9 +93,7 @@ impl<T: Value> Scratch<T> {
             None => (self.host.as_mut_ptr().cast(), Stream::DEFAULT),
         };
         // SAFETY: the array holds `reach` entries of each component, and outlives the wait.
-        let u = unsafe {
-            Field::from_raw(T::ELEMENT, data, None, spec.options.max_components, spec.pattern.reach)
-        }?;
+        let u = unsafe { spec.pattern.field_at(T::ELEMENT, data, spec.options.max_components) }?;
         (0..count)
             .try_for_each(|_| trial.begin(&u, stream, None).and_then(|()| trial.end(&u, op, stream)))?;
         trial.wait()

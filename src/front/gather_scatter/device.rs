@@ -1,8 +1,8 @@
 //! The passes over a device array: the table on the GPU, and the launches that walk it.
 
 use crate::core::element::with_value;
-use crate::core::field::Arrays;
 use crate::core::{DeviceAddress, Field, Op, Result, Value};
+use crate::engine::addresses::{Addresses, Arrays};
 use crate::pattern::gather::direction::Direction;
 use crate::pattern::gather::point::Point;
 use crate::pattern::gather::table::{Batch, PointTable, Stage};
@@ -41,11 +41,17 @@ pub(super) struct DevicePasses {
     points: Buffer,
     partials: Buffer,
     slots: usize,
+    addresses: Addresses,
     pub(super) shared_table: PointTable,
 }
 
 impl DevicePasses {
-    pub(super) fn new(gpu: &'static DeviceContext, table: &PointTable, partial_bytes: usize) -> Result<Self> {
+    pub(super) fn new(
+        gpu: &'static DeviceContext,
+        table: &PointTable,
+        partial_bytes: usize,
+        max_components: usize,
+    ) -> Result<Self> {
         // The array's end goes first, since the solver wrote it last and it may still be in the cache.
         let batches: Vec<_> = table.shared.iter().chain(table.local.iter().rev()).copied().collect();
         Ok(Self {
@@ -56,6 +62,7 @@ impl DevicePasses {
             points: Buffer::with(gpu, &table.points)?,
             partials: Buffer::new(gpu, partial_bytes)?,
             slots: table.slots,
+            addresses: Addresses::new(gpu, max_components, false)?,
             shared_table: table.shared_part()?,
         })
     }
@@ -99,7 +106,7 @@ impl DevicePasses {
             op: op as u32,
             transposed: direction as u32,
             padding: 0,
-            u: u.arrays(),
+            u: self.addresses.of(u, stream)?,
         };
         // SAFETY: the caller keeps `u`, and the engine waits for the GPU before the buffers go.
         unsafe { self.kernels[u.element() as usize - 1].launch(batch_count, stream, &arguments) }

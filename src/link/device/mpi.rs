@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::interface::{DeviceLink, Progress};
 use super::signalled::{Halves, half_bytes};
 use crate::core::{DeviceAddress, HostAddress, Result};
-use crate::link::channel::{Channel, LONGEST_PIECE, pieces};
+use crate::link::channel::{Channel, LONGEST_PIECE, Piece, pieces};
 use crate::link::protocol::{Message, Shape};
 use crate::link::side::Side;
 use crate::sys::gpu::{Buffer, DeviceContext, OwnedEvent, Pinned, Stream};
@@ -47,6 +47,8 @@ pub(crate) struct MpiLink {
     send_capacity: usize,
     recv_capacity: usize,
     stage: Stage,
+    /// The shape that the next piece must be, in a round of a grid's fields.
+    fields: Option<Shape>,
     /// The parts that this round receives into, the bytes that are due for each, and the room in each.
     targets: Vec<DeviceAddress>,
     recv_bytes: usize,
@@ -81,6 +83,7 @@ impl MpiLink {
             send_capacity,
             recv_capacity,
             stage: Stage::Messages,
+            fields: None,
             targets: Vec::new(),
             recv_bytes: 0,
             room: 0,
@@ -159,6 +162,26 @@ impl MpiLink {
         Ok(())
     }
 
+    /// Sends this rank's shape, and lets the peer's come into `room` bytes.
+    fn post_shape(&mut self, shape: Shape, room: usize) -> Result<()> {
+        let shapes = self.storage.shapes.start();
+        // SAFETY: the link owns the word and the room, and the last round's requests are complete.
+        unsafe {
+            shapes.pointer::<u64>().write(shape.bits());
+            self.channel.receive(shapes + SHAPE_BYTES, SHAPE_BYTES, room, LONGEST_PIECE)?;
+            self.channel.send_piece(shapes, SHAPE_BYTES)
+        }
+    }
+
+    /// Checks the peer's shape, which has come as `piece`.
+    fn verify_shape(&self, piece: Piece, expected: Shape) -> Result<()> {
+        self.channel.verify(piece)?;
+        // SAFETY: the link owns the word, and its receive is complete.
+        let seen =
+            Shape::of_flag(unsafe { (self.storage.shapes.start() + SHAPE_BYTES).pointer::<u64>().read() });
+        if seen == expected { Ok(()) } else { Err(expected.mismatch(self.channel.rank(), seen)) }
+    }
+
     /// Gives MPI the pieces that are ready, and returns whether it has them all.
     fn post_sends(&mut self) -> Result<bool> {
         while let Some(&(on_device, offset, bytes)) = self.unsent.front() {
@@ -197,6 +220,9 @@ impl DeviceLink for MpiLink {
         assert!(message.send_bytes <= self.send_capacity && message.recv_bytes <= self.recv_capacity);
         self.expect(&[self.inbox().start], message.recv_bytes, self.recv_capacity);
         self.stage = Stage::Receives;
+        // A message of fields has one length whichever are left out, so its shape goes ahead of it.
+        self.fields = Some(message.shape).filter(|shape| shape.has_fields());
+        self.fields.map_or(Ok(()), |shape| self.post_shape(shape, SHAPE_BYTES))?;
         // SAFETY: the link owns the outbox, and reserved for its capacity when it was made.
         unsafe { self.queue_sends(&[self.outbox().start], message.send_bytes, stream) }
     }
@@ -207,13 +233,8 @@ impl DeviceLink for MpiLink {
         bytes: usize,
         stream: Stream,
     ) -> Result<()> {
-        let (shapes, parts) = (self.storage.shapes.start(), side.send.len());
-        // SAFETY: the link owns the two words, and the last round's requests are complete.
-        unsafe {
-            shapes.pointer::<u64>().write(side.shape.bits());
-            self.channel.receive(shapes + SHAPE_BYTES, SHAPE_BYTES, SHAPE_BYTES, LONGEST_PIECE)?;
-            self.channel.send_piece(shapes, SHAPE_BYTES)?;
-        }
+        self.post_shape(side.shape, SHAPE_BYTES)?;
+        let parts = side.send.len();
         (self.stage, self.channel.lending) = (Stage::Shape(side.shape.answer()), !self.staged);
         let events = parts * (bytes / STAGED_PIECE_BYTES + 1);
         if self
@@ -234,20 +255,17 @@ impl DeviceLink for MpiLink {
     fn advance(&mut self, stream: Stream) -> Result<Progress> {
         if let Stage::Shape(expected) = self.stage {
             let Some(piece) = self.channel.next_piece()? else { return Ok(Progress::Sending) };
-            self.channel.verify(piece)?;
-            // SAFETY: the link owns the word, and its receive is complete.
-            let seen = Shape::of_flag(unsafe {
-                (self.storage.shapes.start() + SHAPE_BYTES).pointer::<u64>().read()
-            });
-            if seen != expected {
-                return Err(expected.mismatch(self.channel.rank(), seen));
-            }
+            self.verify_shape(piece, expected)?;
         }
         if std::mem::replace(&mut self.stage, Stage::Messages) != Stage::Messages {
             self.post_receives()?;
         }
         let handed_over = self.post_sends()?;
         while let Some(piece) = self.channel.next_piece()? {
+            if let Some(expected) = self.fields.take() {
+                self.verify_shape(piece, expected)?;
+                continue;
+            }
             self.channel.verify(piece)?;
             if let Some((target, landed)) = self.landing.pop_front() {
                 // SAFETY: the target is kept until the round has run, and so is the pinned piece.

@@ -8,6 +8,7 @@ mod handle;
 mod library;
 mod request;
 mod runtime;
+mod topology;
 
 pub use aware::cuda_aware;
 pub use comm::Comm;

@@ -7,7 +7,7 @@ use haloex::grid::{Axis, Grid, RankOrder};
 use crate::job::{Job, Sample, with_type_of_seed};
 
 /// The place of `number` in a box whose first axis is fastest.
-fn split(mut number: usize, extents: impl Iterator<Item = usize>) -> Vec<usize> {
+pub fn split(mut number: usize, extents: impl Iterator<Item = usize>) -> Vec<usize> {
     let mut next = |extent| {
         let place = number % extent;
         number /= extent;

@@ -7,7 +7,7 @@ use std::fmt::Debug;
 use fastrand::Rng;
 use haloex::device::{self, Buffer, Card, OwnedStream, Stream};
 use haloex::mpi::{self, Comm};
-use haloex::{Context, Field, Memory, PlanOptions, Value};
+use haloex::{Context, Field, Memory, PlanOptions, Span, Value};
 
 pub struct Job {
     pub context: Context,
@@ -62,6 +62,10 @@ pub struct Array<T> {
 impl<T: Sample> Array<T> {
     fn start(&mut self) -> *mut T {
         self.device.as_ref().map_or(self.host.as_mut_ptr(), |(_, buffer)| buffer.address() as _)
+    }
+
+    pub fn span(&mut self) -> Span {
+        Span { data: self.start().cast(), size: Some(self.host.len()) }
     }
 
     /// The array as `components` equal parts.

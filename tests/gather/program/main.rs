@@ -2,6 +2,7 @@
 //! Every rank makes all ranks' input from the same seeds.
 
 mod grids;
+mod halos;
 mod ids;
 mod job;
 mod misuse;
@@ -28,6 +29,8 @@ fn main() {
         ids::a_round_allocates_nothing,
         ids::traffic_counts_each_point_that_takes_part_once,
         grids::each_halo_gets_its_neighbours_interior_and_nothing_else_changes,
+        halos::any_halos_match_the_global_field,
+        halos::ranks_that_choose_different_fields_fail,
         misuse::bad_ids_or_options_on_one_rank_fail_on_all,
         misuse::a_refused_call_names_its_cause_and_changes_nothing,
         misuse::a_gather_for_any_type_names_what_differs,

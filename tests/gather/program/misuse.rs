@@ -132,7 +132,6 @@ pub fn a_bad_grid_on_one_rank_fails_on_all(job: &Job) {
     check(|grid| grid.axes[1].ranks = 0, Status::InvalidArgument, "ranks is 0 along axis 2");
     check(|grid| grid.axes[2].ranks = 5, Status::InvalidArgument, "x 1 x 5 but the context has");
     check(|grid| grid.axes[0].shape = 3, Status::InvalidArgument, "shape is 3 along axis 1");
-    check(|grid| grid.axes[0].shape = 5, Status::InvalidArgument, "wider than the interior of 1");
     check(|grid| grid.axes[2].shape = usize::MAX, Status::Limit, "past the limit");
     if job.size > 1 {
         check(|grid| grid.corners = false, Status::Mismatch, "corners");

@@ -1,0 +1,78 @@
+// Grids and described arrays through the C ABI, on two ranks.
+#include <haloex.h>
+
+#include <mpi.h>
+#include <stdio.h>
+#include <string.h>
+
+static int me;
+static haloex_context *context;
+
+static void check(int holds, const char *claim, int line) {
+    if (holds) return;
+    fprintf(stderr, "FAILED on rank %d, line %d: %s (last error: %s)\n", me, line, claim, haloex_last_error());
+    MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+#define CHECK(claim) check(claim, #claim, __LINE__)
+#define OK(call) CHECK((call) == HALOEX_OK)
+#define INVALID(call, words) CHECK((call) == HALOEX_ERROR_INVALID_ARGUMENT && strstr(haloex_last_error(), words))
+#define HOLDS(array, ...) CHECK(memcmp(array, (double[]){__VA_ARGS__}, sizeof array) == 0)
+
+// The context's communicator is periodic, and gives the ranks.
+static void cells_and_faces_share_a_round(void) {
+    const double first = 4 * me, other = 4 - first;
+    double cells[] = {0, first + 1, first + 2, first + 3, first + 4, 0};
+    double faces[] = {0, first + 1, first + 2, first + 3, first + 4, other + 1, 0};
+    haloex_grid grid = {.struct_size = sizeof grid, .axis_count = 1, .field_count = 2, .shape = (int64_t[]){6, 7},
+                        .halo = (int32_t[]){1, 1}, .overlap = (int32_t[]){0, 1}};
+    haloex_array u[] = {{NULL, 0, 0}, {faces, 7, HALOEX_F64}};
+    haloex_plan *plan;
+    OK(haloex_grid_plan(context, &grid, NULL, &plan));
+    OK(haloex_plan_begin_separate(plan, u, 2, NULL, NULL));
+    u[0] = (haloex_array){cells, 6, HALOEX_F64};
+    INVALID(haloex_plan_end_separate(plan, u, 2, HALOEX_OP_COPY, NULL), "other fields than it did at begin");
+    OK(haloex_plan_end_separate(plan, (haloex_array[]){{NULL, 0, 0}, u[1]}, 2, HALOEX_OP_COPY, NULL));
+    HOLDS(faces, other + 4, first + 1, first + 2, first + 3, first + 4, other + 1, other + 2);
+    CHECK(cells[0] == 0 && cells[5] == 0);
+    OK(haloex_plan_exchange_separate(plan, u, 2, HALOEX_OP_COPY, NULL));
+    HOLDS(cells, other + 4, first + 1, first + 2, first + 3, first + 4, other + 1);
+    OK(haloex_plan_free(&plan));
+
+    grid.struct_size = me == 0 ? 0 : sizeof grid;
+    INVALID(haloex_grid_plan(context, &grid, NULL, &plan), "set it to sizeof(haloex_grid)");
+    INVALID(haloex_grid_plan(context, NULL, NULL, &plan), "grid is a null pointer");
+    grid.struct_size = sizeof grid;
+    grid.halo = NULL;
+    INVALID(haloex_grid_plan(context, &grid, NULL, &plan), "halo is a null pointer");
+}
+
+static void a_member_of_a_struct_is_exchanged_in_place(void) {
+    struct {
+        double rho;
+        int32_t flag;
+    } cells[] = {{10, 7}, {1, 7}, {1, 7}, {1, 7}, {10, 7}};
+    const haloex_grid grid = {.struct_size = sizeof grid, .axis_count = 1, .shape = (int64_t[]){5},
+                              .halo = (int32_t[]){1}, .reverse = 1};
+    haloex_array u = {&cells[0].rho, 0, HALOEX_F64};
+    haloex_plan *plan;
+    OK(haloex_grid_plan(context, &grid, NULL, &plan));
+    INVALID(haloex_array_describe(&u, 1, (int64_t[]){5}, (int64_t[]){2}), "pass it in bytes");
+    INVALID(haloex_array_describe(&u, 2, (int64_t[]){-1, 5}, NULL), "extent 1 is -1");
+    OK(haloex_array_describe(&u, 1, (int64_t[]){5}, (int64_t[]){sizeof *cells}));
+    OK(haloex_plan_exchange(plan, &u, 1, 0, HALOEX_OP_ADD, NULL));
+    for (int i = 0; i < 5; ++i) CHECK(cells[i].rho == ((double[]){10, 11, 1, 11, 10})[i] && cells[i].flag == 7);
+    OK(haloex_plan_free(&plan));
+}
+
+int main(void) {
+    MPI_Comm line;
+    MPI_Init(NULL, NULL);
+    MPI_Cart_create(MPI_COMM_WORLD, 1, (int[]){2}, (int[]){1}, 0, &line);
+    MPI_Comm_rank(line, &me);
+    OK(haloex_context_create(MPI_Comm_c2f(line), &context));
+    cells_and_faces_share_a_round();
+    a_member_of_a_struct_is_exchanged_in_place();
+    OK(haloex_context_free(&context));
+    MPI_Finalize();
+}
