@@ -157,7 +157,18 @@ impl Channel {
             }
             self.sends.pop_front();
         }
-        Ok(true)
+        if self.lending && self.received() { self.ensure_lender_stayed().map(|()| true) } else { Ok(true) }
+    }
+
+    /// MPI reads a lent array when the receiver asks for it. A peer that has given up by then has the array in use
+    /// again, and has said so before.
+    fn ensure_lender_stayed(&self) -> Result<()> {
+        match self.ledger.farewell()? {
+            Some(theirs) if (1..=self.ledger.own().taken).contains(&theirs.lent) => {
+                Err(peer_gone(self.rank()))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Whether all that was sent and expected is complete, for a user that needs no single piece.
@@ -193,6 +204,7 @@ impl Channel {
             return;
         }
         let (mut sends, mut receives) = (Vec::new(), Vec::new());
+        let first_unfinished = self.ledger.own().sent + 1 - self.sends.len() as u64;
         if !process::is_ending() {
             sends.extend(
                 self.sends.drain(..).filter_map(|mut send| (!send.test().unwrap_or(true)).then_some(send)),
@@ -207,7 +219,7 @@ impl Channel {
         }
         if self.lending && !sends.is_empty() {
             // The peer will leave these messages where they are, so the tags and the communicator must stay too.
-            self.ledger.lent.store(true, Relaxed);
+            self.ledger.lent.store(first_unfinished, Relaxed);
             sends.drain(..).for_each(|send| _ = send.abandon());
             std::mem::forget((self.ledger.clone(), self.storage.clone()));
         }

@@ -7,8 +7,8 @@
 //! calls settle it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 
@@ -28,8 +28,9 @@ pub(crate) type Storage = Arc<dyn Send + Sync>;
 pub(super) struct Farewell {
     pub(super) sent: u64,
     pub(super) taken: u64,
-    /// If this is 1, a message still refers to an array of the solver's, which may be gone, so none may be taken.
-    lent: u64,
+    /// Unless this is 0, the messages from this number on may still refer to arrays of the solver's, which may have
+    /// changed or gone. None may be taken, and one that has been is void.
+    pub(super) lent: u64,
 }
 
 #[derive(Default)]
@@ -48,7 +49,7 @@ pub(super) struct Ledger {
     pub(super) route: Route,
     sent: AtomicU64,
     taken: AtomicU64,
-    pub(super) lent: AtomicBool,
+    pub(super) lent: AtomicU64,
     parting: Mutex<Parting>,
 }
 
@@ -70,7 +71,7 @@ impl Ledger {
             route,
             sent: 0.into(),
             taken: 0.into(),
-            lent: false.into(),
+            lent: 0.into(),
             parting: Mutex::default(),
         });
         if ledger.route.borrowed {
@@ -96,7 +97,7 @@ impl Ledger {
         Farewell {
             sent: self.sent.load(Relaxed),
             taken: self.taken.load(Relaxed),
-            lent: self.lent.load(Relaxed).into(),
+            lent: self.lent.load(Relaxed),
         }
     }
 
