@@ -161,6 +161,12 @@ impl<'a> Handshake<'a> {
         self.settings.gpu_wait.map_or(self.is_time_sliced(), |setting| setting == GpuWait::Stream)
     }
 
+    /// Keeps this rank's tags from all later use. A peer whose side of a set-up by pairs has succeeded sends on them,
+    /// although this side has failed and will take nothing.
+    pub(crate) fn spoil_tags(&self) {
+        std::mem::forget(self.tags.clone());
+    }
+
     /// Where this exchange's MPI messages to a peer go.
     pub(crate) fn route(&self, want: &Want) -> Route {
         Route::new(

@@ -119,18 +119,20 @@ impl Neighbours {
         let mut handshake =
             Handshake::new(bootstrap, settings, self.element, round.gpu, settings.transports)?;
         let new = ranks.iter().filter(|rank| self.transport(**rank).is_none());
-        let hellos = handshake.greet(new.map(|rank| (*rank, ())), |_, _, _| Ok(()))?;
-        let wants: Vec<_> =
-            hellos.into_iter().map(|(rank, (theirs, ()))| Want { rank, theirs, capacities: None }).collect();
-        let connected = connect(&handshake, &wants)?;
+        let want = |(rank, (theirs, ()))| Want { rank, theirs, capacities: None };
+        let connected = handshake
+            .greet(new.map(|rank| (*rank, ())), |_, _, _| Ok(()))
+            .and_then(|hellos| connect(&handshake, &hellos.into_iter().map(want).collect::<Vec<_>>()))
+            .inspect_err(|_| handshake.spoil_tags())?;
+        let count = connected.len();
         match &mut self.links {
             Links::Host(links, _) => {
                 links.add(connected);
-                links.announce(links.all.len() - wants.len(), round);
+                links.announce(links.all.len() - count, round);
             }
             Links::Device(device, _) => {
                 device.0.add(connected, handshake.sharers)?;
-                device.0.announce(device.0.links.all.len() - wants.len(), round);
+                device.0.announce(device.0.links.all.len() - count, round);
             }
         }
         Ok(())
