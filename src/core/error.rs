@@ -75,7 +75,7 @@ impl Error {
     #[cold]
     pub(crate) fn within(mut self, what: impl std::fmt::Display) -> Self {
         // A timeout has named its plan already.
-        if !self.message.contains(&format!(" of {what}")) {
+        if !self.message.contains(&format!(" of {what}")) && !self.message.starts_with(&format!("{what}: ")) {
             self.message = format!("{what}: {}", self.message);
         }
         self

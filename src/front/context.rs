@@ -56,7 +56,7 @@ impl Context {
     #[inline(always)]
     fn with_reducer(
         &self,
-        may_set_up: bool,
+        set_up: impl FnOnce() -> Result<Option<Reducer>>,
         call: impl FnOnce(Option<&mut Reducer>) -> Result<()>,
     ) -> Result<()> {
         let mut reducer = match self.reducer.try_lock() {
@@ -71,15 +71,19 @@ impl Context {
                 bail!(InvalidState, "an earlier all-reduce on this context met a fault in haloex; free it")
             }
         };
-        if reducer.is_none() && may_set_up {
-            *reducer = Some(Reducer::new(&self.group)?);
+        if reducer.is_none() {
+            *reducer = set_up()?;
         }
         call(reducer.as_mut())
     }
 
+    /// A call with device memory passes its `stream`.
     #[inline(always)]
-    fn reduce(&self, call: impl FnOnce(&mut Reducer) -> Result<()>) -> Result<()> {
-        self.with_reducer(true, |reducer| call(reducer.expect("it was just set up")))
+    fn reduce(&self, stream: Option<Stream>, call: impl FnOnce(&mut Reducer) -> Result<()>) -> Result<()> {
+        self.with_reducer(
+            || Reducer::new(&self.group, stream).map(Some),
+            |reducer| call(reducer.expect("it was just set up")),
+        )
     }
 
     /// Replaces each of `values` by its fold over all ranks.
@@ -93,7 +97,7 @@ impl Context {
     /// The span must be a host array that nothing else uses during the call.
     pub(crate) unsafe fn allreduce_span(&self, element: Element, values: Span, op: Op) -> Result<()> {
         // SAFETY: the caller vouches for the array.
-        self.reduce(|reducer| unsafe { reducer.in_place(element, values, op) })
+        self.reduce(None, |reducer| unsafe { reducer.in_place(element, values, op) })
     }
 
     /// Folds `values` on the device over all ranks, behind the work on `stream`. A `result` in host memory is there
@@ -113,7 +117,7 @@ impl Context {
         stream: Stream,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the arrays.
-        self.reduce(|reducer| unsafe {
+        self.reduce(Some(stream), |reducer| unsafe {
             reducer.on_device(&self.group, (element, op), values, (result, result_memory), stream)
         })
     }
@@ -131,7 +135,9 @@ impl Context {
         stream: Stream,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the array.
-        self.reduce(|reducer| unsafe { reducer.begin((element, op), values, memory, stream) })
+        self.reduce((memory == Memory::Device).then_some(stream), |reducer| unsafe {
+            reducer.begin((element, op), values, memory, stream)
+        })
     }
 
     /// Ends the all-reduce. If `element` is given, it is checked against that of the `begin`.
@@ -145,16 +151,19 @@ impl Context {
         memory: Memory,
         stream: Stream,
     ) -> Result<()> {
-        self.with_reducer(false, |reducer| match reducer {
-            // SAFETY: the caller vouches for the array.
-            Some(reducer) => unsafe { reducer.end(&self.group, element, (result, memory), stream) },
-            None => bail!(InvalidState, "the all-reduce: end was called without begin; call begin first"),
-        })
+        self.with_reducer(
+            || Ok(None),
+            |reducer| match reducer {
+                // SAFETY: the caller vouches for the array.
+                Some(reducer) => unsafe { reducer.end(&self.group, element, (result, memory), stream) },
+                None => bail!(InvalidState, "the all-reduce: end was called without begin; call begin first"),
+            },
+        )
     }
 
     /// Blocks until the all-reduces queued on the GPU have run, and returns a failure that they met. It is not
     /// collective.
     pub fn allreduce_wait(&self) -> Result<()> {
-        self.with_reducer(false, |reducer| reducer.map_or(Ok(()), Reducer::wait))
+        self.with_reducer(|| Ok(None), |reducer| reducer.map_or(Ok(()), Reducer::wait))
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Control {
     pub(crate) queued: AtomicU64,
     /// The pair's [`Deal`](super::deal::Deal) uses this word of the lower rank's segment.
     pub(crate) deal: AtomicU64,
-    /// The peer sets this when it no longer maps the owner's device memory.
+    /// The owner sets this once it does not map the peer's device memory, and never will again.
     pub(crate) unmapped: AtomicBool,
 }
 
@@ -59,6 +59,11 @@ fn control(segment: &Segment) -> &Control {
     debug_assert!(segment.bytes() >= size_of::<Control>());
     // SAFETY: the segment is aligned and long enough, zeros are a valid `Control`, and all its fields are atomic.
     unsafe { &*segment.start().pointer() }
+}
+
+/// Says in a rank's `own` segment that its peer may free the device memory that it has offered.
+pub(crate) fn note_unmapped(own: &Segment) {
+    control(own).unmapped.store(true, SeqCst);
 }
 
 impl Pairing {

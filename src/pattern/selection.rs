@@ -2,6 +2,9 @@
 
 use std::sync::OnceLock;
 
+use crate::core::Result;
+use crate::core::error::collected;
+
 /// Evenly spaced indices become a block from this many on.
 const SHORTEST_BLOCK: usize = 48;
 
@@ -81,10 +84,9 @@ impl Piece {
         let is_strip = |run: &[u32]| {
             run.len() == STRIP && run.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]))
         };
-        if indices.chunks(STRIP).all(is_strip) {
-            Self::Strips(indices.into_iter().step_by(STRIP).collect())
-        } else {
-            Self::List(indices)
+        match indices.chunks(STRIP).all(is_strip).then(|| collected(indices.iter().copied().step_by(STRIP))) {
+            Some(Ok(starts)) => Self::Strips(starts),
+            _ => Self::List(indices),
         }
     }
 
@@ -140,6 +142,14 @@ pub(super) struct Chunks {
 impl Selection {
     /// The entries at these positions, from 0.
     pub fn from_indices(indices: Vec<u32>) -> Self {
+        // The list itself is always a right form, so it is kept if there is no memory for a quicker one.
+        let pieces = Self::cut_at_blocks(&indices).ok().filter(|pieces| !pieces.is_empty());
+        Self::from_pieces(pieces.unwrap_or_else(|| vec![Piece::list(indices)]))
+    }
+
+    /// The evenly spaced stretches of `indices` and the lists between them, or nothing if there is no such stretch.
+    fn cut_at_blocks(indices: &[u32]) -> Result<Vec<Piece>> {
+        let list = |indices: &[u32]| collected(indices.iter().copied()).map(Piece::list);
         let mut pieces = Vec::new();
         let (mut taken, mut next) = (0, 0);
         while next + SHORTEST_BLOCK <= indices.len() {
@@ -150,14 +160,17 @@ impl Selection {
                 next += (count - 1).max(1);
                 continue;
             }
-            pieces.push(Piece::list(indices[taken..next].to_vec()));
+            pieces.try_reserve(3)?;
+            pieces.push(list(&indices[taken..next])?);
             let stride = [step.unwrap_or(0) as usize, 0, 0];
             pieces.push(Piece::Block(Block { stride, ..Block::run(indices[next] as usize, count) }));
             next += count;
             taken = next;
         }
-        pieces.push(Piece::list(if taken == 0 { indices } else { indices[taken..].to_vec() }));
-        Self::from_pieces(pieces)
+        if taken > 0 {
+            pieces.push(list(&indices[taken..])?);
+        }
+        Ok(pieces)
     }
 
     /// The entries of these boxes, one box after the other.

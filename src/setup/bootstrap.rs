@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::messages::{Addressed, Incoming, Outgoing, astray, open, seal};
-use crate::core::error::{bail, ensure};
+use crate::core::error::{bail, collected, ensure};
 use crate::core::{Error, Result, Timeouts, VERSION};
 use crate::sys::mpi::{Comm, Request};
 use crate::sys::wait::{Waiter, watch_call};
@@ -85,12 +85,13 @@ impl<'a> Bootstrap<'a> {
             for &(rank, _) in messages {
                 let mut taken_at = None;
                 answers.push(loop {
+                    // This is asked first, so that a peer who comes just now is not taken for a stray receive.
+                    let taken = !self.is_collective() && outgoing.taken(Some(rank))?;
                     if let Some((_, bytes)) =
                         incoming.poll(self.comm, Some(rank), self.tag, |piece| self.complete(piece))?
                     {
                         break bytes.and_then(|bytes| open(rank, &bytes));
                     }
-                    let taken = !self.is_collective() && outgoing.taken(Some(rank))?;
                     let paused = waiter.pause(|| {
                         format!("rank {rank} to set up its side of the exchange with tag {}", self.tag)
                     });
@@ -146,6 +147,19 @@ impl<'a> Bootstrap<'a> {
         let mut received = self.agree(received)?;
         received.sort_by_key(|(rank, _)| *rank);
         Ok(received)
+    }
+
+    /// As [`Bootstrap::deliver_bytes`], for lists of numbers. Anything that grows with the problem must travel by one
+    /// of these two, since the other calls end the process if there is no memory for a message.
+    pub(crate) fn deliver_lists(&self, lists: Result<Vec<(i32, Vec<u32>)>>) -> Result<Vec<(i32, Vec<u32>)>> {
+        let encode = |(rank, list): (i32, Vec<u32>)| {
+            Ok((rank, collected(list.into_iter().map(u32::to_le_bytes))?.into_flattened()))
+        };
+        let decode = |(rank, bytes): Addressed| {
+            Ok((rank, collected(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes))?))
+        };
+        let received = self.deliver_bytes(lists.and_then(|lists| lists.into_iter().map(encode).collect()))?;
+        self.agree(received.into_iter().map(decode).collect())
     }
 
     /// Sends each rank its message, and returns those that came, with their senders. In a collective set-up they are

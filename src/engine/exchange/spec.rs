@@ -57,15 +57,15 @@ impl Spec {
         let (bootstrap, peers) = (self.seat.0.bootstrap(), &mut self.pattern.peers);
         let sort =
             |peer: &mut Peer| peer.recv.sort().map(|order| order.map(|order| (peer.rank, order))).transpose();
-        let orders = bootstrap.agree(peers.iter_mut().filter_map(sort).collect::<Result<Vec<_>>>())?;
-        let follow = |(rank, order): (i32, Result<Vec<u32>>)| {
-            let (order, peer) = (order?, peers.binary_search_by_key(&rank, |peer| peer.rank).ok());
+        let orders = bootstrap.deliver_lists(peers.iter_mut().filter_map(sort).collect())?;
+        let follow = |(rank, order): (i32, Vec<u32>)| {
+            let peer = peers.binary_search_by_key(&rank, |peer| peer.rank).ok();
             // Peers whose counts differ are about to find that out.
             match peer.map(|index| &mut peers[index].send).filter(|send| send.count() == order.len()) {
                 Some(send) => send.reorder(&order),
                 None => Ok(()),
             }
         };
-        bootstrap.agree(bootstrap.deliver(&orders)?.into_iter().try_for_each(follow))
+        bootstrap.agree(orders.into_iter().try_for_each(follow))
     }
 }

@@ -34,10 +34,17 @@ impl Exchange {
         let (spec, name) = (self.spec.clone(), &round.name);
         let (bootstrap, settings) = (spec.group().bootstrap(), &spec.group().settings);
         let (mut best, mut tried) = (None::<(i64, Engine<Self>)>, Vec::new());
+        // A candidate fails on all ranks or on none, but for different reasons, and all must go on or all stop.
+        let stop_if = |is_fatal: bool, error: &Error| {
+            bootstrap.agree(if is_fatal { Err(error.clone()) } else { Ok(()) })
+        };
         for candidate in CANDIDATES.iter().map(|candidate| Transports::of(candidate)) {
             let exchange = match Self::over(&spec, spec.allowed.and(candidate), round) {
-                Err(error) if error.status() == Status::Unreachable => continue,
-                exchange => exchange?,
+                Ok(exchange) => exchange,
+                Err(error) => {
+                    stop_if(error.status() != Status::Unreachable, &error)?;
+                    continue;
+                }
             };
             if bootstrap.max(&[(!tried.contains(&exchange.layout)).into()])?[0] == 0 {
                 continue;
@@ -54,10 +61,10 @@ impl Exchange {
                         best = Some((nanoseconds, trial));
                     }
                 }
-                Err(error) if matches!(error.status(), Status::OutOfMemory | Status::Timeout) => {
-                    return Err(error);
+                Err(error) => {
+                    stop_if(matches!(error.status(), Status::OutOfMemory | Status::Timeout), &error)?;
+                    log::warn!("{name}: tuning passes over {candidate}: {}", error.message());
                 }
-                Err(error) => log::warn!("{name}: tuning passes over {candidate}: {}", error.message()),
             }
         }
         let none = || {
@@ -135,16 +142,17 @@ fn reference<T: Value>(spec: &Spec, round: i32, u: &mut [T]) -> Result<Vec<T>> {
         let message = |peer: &Peer| {
             let mut values = with_capacity(components * peer.send.count())?;
             for component in 0..components {
-                peer.send
-                    .for_each(|position| values.push(own[component * pattern.reach + position as usize]));
+                peer.send.for_each(|position| {
+                    values.push(own[component * pattern.reach + position as usize] as u32)
+                });
             }
             Ok((peer.rank, values))
         };
-        pattern.peers.iter().map(message).collect::<Result<Vec<(i32, Vec<i16>)>>>()
+        pattern.peers.iter().map(message).collect()
     });
-    let widen = |values: Result<Vec<i16>>| collected(values?.into_iter().map(T::from));
-    let messages =
-        bootstrap.swap(&bootstrap.agree(sent)?)?.into_iter().map(widen).collect::<Result<Vec<Vec<T>>>>()?;
+    let widen =
+        |(_, values): (i32, Vec<u32>)| collected(values.into_iter().map(|value| T::from(value as i16)));
+    let messages = bootstrap.deliver_lists(sent)?.into_iter().map(widen).collect::<Result<Vec<Vec<T>>>>()?;
     let (mut expected, mut aside) =
         (collected(u.iter().copied())?, filled(pattern.held_count(), T::default())?);
     for (component, entries) in expected.chunks_mut(pattern.reach.max(1)).enumerate() {

@@ -4,7 +4,7 @@ use super::device::{Device, Source};
 use super::host::Hosts;
 use super::work::{Job, Rounds, Target, Values};
 use crate::core::error::{bail, ensure};
-use crate::core::{Element, HostAddress, Memory, Op, Result, Span};
+use crate::core::{Element, HostAddress, Memory, Op, Result, Span, Status};
 use crate::engine::arrays::check_span;
 use crate::engine::{Call, Engine, Round};
 use crate::link::reduce::Terms;
@@ -65,15 +65,21 @@ fn admit_from_device(work: &mut Rounds, group: &Group, memory: Memory, round: &R
 }
 
 impl Reducer {
-    /// Collective.
+    /// Collective. If the first call has device memory it passes its `stream`, so that all ranks learn whether each
+    /// has found memory for that too.
     #[cold]
-    pub(crate) fn new(group: &Group) -> Result<Self> {
+    pub(crate) fn new(group: &Group, stream: Option<Stream>) -> Result<Self> {
         let (_traps, settings) = (HeldTraps::new(), &group.settings);
         let make = || {
             let mut round = group.open(Kind::Reduce, Round::new(NAME, settings, Memory::Host))?;
             round.start_report(settings);
             let work = Rounds { hosts: Hosts::new(group, &round)?, device: None, kept: Vec::new() };
-            Ok(Self { engine: Engine::new(round, work)?, began_on_device: false })
+            let mut reducer = Self { engine: Engine::new(round, work)?, began_on_device: false };
+            // Any other failure is a refusal, which the call is about to meet again.
+            let lack = stream.and_then(|stream| reducer.take_gpu(stream).err());
+            group
+                .bootstrap()
+                .agree(lack.filter(|error| error.status() == Status::OutOfMemory).map_or(Ok(reducer), Err))
         };
         make().map_err(|error: crate::core::Error| error.within(NAME))
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::kernel::{Arguments, FRESH_PROGRESS, KEEP, Kernels, PULL, PUSH, TELL};
 use super::watch::BoardWatch;
-use crate::core::error::ensure;
+use crate::core::error::{ensure, filled};
 use crate::core::{DeviceAddress, HostAddress, Result};
 use crate::engine::{Patrol, Round};
 use crate::link::reduce::{Board, PIECE_VALUES, Terms};
@@ -60,7 +60,7 @@ impl Device {
             kernels: Kernels::load(gpu)?,
             arguments: Arguments { mailbox: mailbox.on_device(), parts: 1, ..Arguments::default() },
             mailbox,
-            opened: vec![0; PIECE_BYTES / size_of::<u32>()],
+            opened: filled(PIECE_BYTES / size_of::<u32>(), 0)?,
             outbox: (Pinned::new(gpu, PIECE_BYTES)?, OwnedEvent::new(gpu)?),
             probe: OwnedEvent::new(gpu)?,
             kept: (vec![Buffer::new(gpu, PIECE_BYTES)?], PIECE_BYTES),

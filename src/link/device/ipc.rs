@@ -1,6 +1,6 @@
 //! `ipc`: each rank maps its peer's receive buffer on the GPU, and kernels write into it.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use super::interface::DeviceLink;
 use super::signalled::{HEAD_BYTES, Halves, KernelLink, Signals, clear_head, half_bytes};
 use crate::core::{DeviceAddress, Result, Settings, lock};
 use crate::link::host::{HostLink, Shm};
-use crate::link::pairing::{Monitor, Pairing};
+use crate::link::pairing::{Monitor, Pairing, note_unmapped};
 use crate::sys::gpu::{DeviceContext, Handle, Import, Registration};
 
 /// These receive buffers may still be mapped by a peer. CUDA forbids freeing such memory, and freeing a plan must
@@ -21,7 +21,7 @@ static RETIRED: Mutex<Vec<(Lease, Arc<Pairing>)>> = Mutex::new(Vec::new());
 fn free_retired(newcomer: Option<(Lease, Arc<Pairing>)>) {
     let mut retired = lock(&RETIRED);
     retired.extend(newcomer);
-    retired.retain(|(_, pairing)| !pairing.own_control().unmapped.load(Acquire));
+    retired.retain(|(_, pairing)| !pairing.peer_control().unmapped.load(Acquire));
 }
 
 /// What a rank tells its peer of its receive buffer.
@@ -148,7 +148,7 @@ impl Drop for Mappings {
     fn drop(&mut self) {
         self.peer = None;
         self.registrations.clear();
-        self.pairing.peer_control().unmapped.store(true, Release);
+        note_unmapped(&self.pairing.own);
         free_retired(self.own.take().map(|lease| (lease, self.pairing.clone())));
     }
 }

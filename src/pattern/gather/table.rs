@@ -96,8 +96,14 @@ impl PointTable {
             classes.entry((shape, shared)).or_default().waiting += 1;
             point_count += shape.size as usize;
         }
+        let batches = |shared: bool| {
+            let classes = classes.iter().filter(|(key, _)| key.1 == shared);
+            with_capacity(
+                classes.map(|(key, class)| class.waiting.div_ceil(key.0.batch_groups(memory)) as usize).sum(),
+            )
+        };
         let points = with_capacity(point_count)?;
-        let mut table = Self { points, local: Vec::new(), shared: Vec::new(), slots: 0, memory };
+        let mut table = Self { points, local: batches(false)?, shared: batches(true)?, slots: 0, memory };
 
         // Where each group's next owner and next flagged point go. The shapes' memory is reused for it.
         let mut by_group = by_group.into_iter().peekable();
@@ -160,7 +166,8 @@ impl PointTable {
 
     /// A table of the shared groups alone.
     pub(crate) fn shared_part(&self) -> Result<Self> {
-        let mut part = Self { points: Vec::new(), local: Vec::new(), shared: Vec::new(), ..*self };
+        let shared = with_capacity(self.shared.len())?;
+        let mut part = Self { points: Vec::new(), local: Vec::new(), shared, ..*self };
         for batch in &self.shared {
             let points = &self.points[batch.first as usize..][..(batch.count * batch.shape.size) as usize];
             part.shared.push(Batch { first: part.points.len() as u32, ..*batch });

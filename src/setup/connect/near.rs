@@ -8,7 +8,7 @@ use crate::core::{Error, Result, Status};
 use crate::link::device::direct::Direct;
 use crate::link::device::ipc;
 use crate::link::host::Shm;
-use crate::link::pairing::Pairing;
+use crate::link::pairing::{Pairing, note_unmapped};
 use crate::setup::handshake::{Attempt, Handshake, Link, Want};
 use crate::sys::os::{Access, Invitation, Segment, Ticket};
 
@@ -29,9 +29,17 @@ struct Verdict {
 
 /// What this rank has made for a peer that has not answered yet.
 struct Offered {
-    segment: Segment,
+    /// A link takes this over.
+    segment: Option<Segment>,
     ticket: Ticket,
     on_gpu: Option<ipc::Offered>,
+}
+
+impl Drop for Offered {
+    /// The peer may have made its side of the link, and would keep its receive buffer for this rank for ever.
+    fn drop(&mut self) {
+        self.segment.iter().for_each(note_unmapped);
+    }
 }
 
 /// A link that this rank has opened, before the peer's verdict.
@@ -53,20 +61,21 @@ fn offer(handshake: &Handshake, want: &Want, access: Access) -> Result<(Offered,
     let (segment, invitation, ticket) = Shm::segment(shared, want.capacities.is_none(), access)?;
     let on_gpu =
         handshake.gpu.map(|gpu| ipc::Offered::new(gpu, on_gpu, handshake.stream_waits())).transpose()?;
-    Ok((Offered { segment, ticket, on_gpu }, invitation))
+    Ok((Offered { segment: Some(segment), ticket, on_gpu }, invitation))
 }
 
 fn accept(
     handshake: &Handshake,
     want: &Want,
-    own: Offered,
+    mut own: Offered,
     ticket: &Ticket,
     theirs: Option<ipc::Offer>,
 ) -> Result<Opened> {
     let [[on_gpu, _], [send, recv]] = capacities(handshake, want);
-    let pairing = Pairing { rank: want.rank, own: own.segment, peer: Segment::open(ticket)? };
+    let peer = Segment::open(ticket)?;
+    let pairing = Pairing { rank: want.rank, own: own.segment.take().expect("an offer is taken once"), peer };
     let shm = Shm::new(pairing, send, recv, want.capacities.is_none());
-    Ok(match own.on_gpu.zip(theirs) {
+    Ok(match own.on_gpu.take().zip(theirs) {
         None => Opened::Host(Box::new(shm), ticket.process),
         Some((own, theirs)) => {
             Opened::Device(Box::new(own.connect(theirs, shm, on_gpu, handshake.settings)?))
