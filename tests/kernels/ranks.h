@@ -79,6 +79,7 @@ struct Rank {
         args.op = op;
         args.u.starts[0] = reinterpret_cast<char *>(u);
         args.u.components = 1;
+        args.u.step_bytes = sizeof(u64);
         return args;
     }
 
