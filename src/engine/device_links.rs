@@ -70,8 +70,12 @@ impl DeviceLinks {
 
     /// Names the links from place `first` on to the log and to the report.
     pub(crate) fn announce(&self, first: usize, round: &Round) {
+        self.occupancy.log(&round.name);
         for linked in &self.links.all[first..] {
             linked.log(round);
+            if linked.link.signals().is_some_and(|signals| !signals.on_this_gpu) {
+                log::debug!("{}: for rank {}, fences reach the whole system", round.name, linked.rank);
+            }
             round.statistics.add_peer(
                 linked.rank,
                 linked.transport,
@@ -168,7 +172,7 @@ impl DeviceLinks {
             waiter.pause(|| format!("the work on its own stream before {round}"))?;
         }
         loop {
-            let Links { all, pending } = &mut self.links;
+            let Links { all, pending, .. } = &mut self.links;
             let mut least = Progress::Done;
             for place in pending {
                 least = least.min(all[*place].link.advance(landing)?);

@@ -23,13 +23,15 @@ pub(crate) struct Links<L: ?Sized> {
     pub(crate) all: Vec<Linked<L>>,
     /// The places of those that the host still waits for.
     pub(crate) pending: Vec<usize>,
+    /// Whether MPI carries their messages on the solver's own communicator.
+    pub(crate) exposed: bool,
 }
 
 pub(crate) type HostLinks = Links<dyn HostLink>;
 
 impl<L: ?Sized> Default for Links<L> {
     fn default() -> Self {
-        Self { all: Vec::new(), pending: Vec::new() }
+        Self { all: Vec::new(), pending: Vec::new(), exposed: false }
     }
 }
 
@@ -77,7 +79,14 @@ impl<L: ?Sized> Links<L> {
 
     /// Names the pending peers.
     pub(crate) fn late(&self) -> String {
-        let name = |place: &usize| format!("rank {} ({})", self.all[*place].rank, self.all[*place].transport);
+        let name = |place: &usize| match &self.all[*place] {
+            Linked { rank, transport: transport @ (Transport::Mpi | Transport::Staged), .. }
+                if self.exposed =>
+            {
+                format!("rank {rank} ({transport}, whose message a receive with MPI_ANY_TAG may have taken)")
+            }
+            Linked { rank, transport, .. } => format!("rank {rank} ({transport})"),
+        };
         self.pending.iter().map(name).collect::<Vec<_>>().join(", ")
     }
 }

@@ -39,6 +39,11 @@ impl Occupancy {
         Self { teams: TEAMS_PER_PROCESSOR, processors, waiting_blocks }
     }
 
+    pub(super) fn log(self, name: &str) {
+        let Self { waiting_blocks, processors, .. } = self;
+        log::debug!("{name}: {waiting_blocks} blocks may wait on the GPU's {processors} multiprocessors");
+    }
+
     pub(super) fn with_one_team(self) -> Self {
         Self { teams: 1, ..self }
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::farewell::{Ledger, Storage};
-use super::protocol::peer_gone;
+use super::protocol::{Shape, peer_gone, same_round};
 use super::route::Route;
 use crate::core::error::ensure;
 use crate::core::limits::MAX_RING_FIELDS;
@@ -130,6 +130,26 @@ impl Channel {
         self.receives.pop_front();
         self.ledger.count_taken();
         Ok(Some(piece))
+    }
+
+    /// The word that opens the next piece to be sent, if that is the first of a round. It numbers the piece, because on
+    /// the solver's communicator a wildcard receive can take one, and the next must not pass for it.
+    #[inline]
+    pub(crate) fn head(&self, shape: Shape) -> u64 {
+        shape.flag(self.ledger.own().sent + 1)
+    }
+
+    /// Checks the `head` of the piece that has just come, which should be the first of a round with this `shape`.
+    #[inline]
+    pub(crate) fn verify_head(&self, piece: Piece, head: u64, shape: Shape) -> Result<()> {
+        let (rank, expected) = (self.rank(), shape.flag(self.ledger.own().taken));
+        ensure!(
+            piece.bytes >= size_of_val(&head) && same_round(head, expected),
+            Mismatch,
+            "a message from rank {rank} is missing or is not haloex's; have no receive with MPI_ANY_TAG posted on a \
+             ring's communicator, since it takes haloex's messages, or give the ring a copy of the communicator"
+        );
+        if head == expected { Ok(()) } else { Err(shape.mismatch(rank, Shape::of_flag(head))) }
     }
 
     #[inline]

@@ -75,6 +75,11 @@ impl Shape {
         Self(flag & ((1 << SHAPE_BITS) - 1))
     }
 
+    #[inline]
+    pub(crate) fn flag(self, round: u64) -> u64 {
+        round << SHAPE_BITS | self.0
+    }
+
     pub(crate) fn bits(self) -> u64 {
         self.0
     }
@@ -207,7 +212,7 @@ impl Endpoint {
 
     #[inline]
     pub(crate) fn publish(&self, peer_flag: &impl Word, shape: Shape) {
-        peer_flag.store(self.round << SHAPE_BITS | shape.0, Ordering::Release);
+        peer_flag.store(shape.flag(self.round), Ordering::Release);
     }
 
     /// The shape of the peer's message, once it is in the receive buffer.

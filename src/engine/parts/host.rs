@@ -68,6 +68,7 @@ impl HostLinks {
                             .copy_from_slice((inbox + index * length).values(length));
                     }
                     if !fetched.is_empty() {
+                        log::debug!("a message is copied straight from the arrays of a neighbour");
                         link.fetch(fetched, &side.send[buffered..], bytes)?;
                     }
                 }

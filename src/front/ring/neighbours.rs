@@ -127,10 +127,12 @@ impl Neighbours {
         let count = connected.len();
         match &mut self.links {
             Links::Host(links, _) => {
+                links.exposed = true;
                 links.add(connected);
                 links.announce(links.all.len() - count, round);
             }
             Links::Device(device, _) => {
+                device.0.links.exposed = true;
                 device.0.add(connected, handshake.sharers)?;
                 device.0.announce(device.0.links.all.len() - count, round);
             }

@@ -58,6 +58,8 @@ pub(crate) struct MpiLink {
     /// Staged pieces wait for these events, from `next_copy` on.
     copied: Vec<OwnedEvent>,
     next_copy: usize,
+    /// The pieces of this round that have been received.
+    taken: usize,
     /// The staged pieces that are still to come: where each belongs, and where it lands.
     landing: VecDeque<(DeviceAddress, HostAddress)>,
 }
@@ -90,6 +92,7 @@ impl MpiLink {
             unsent: VecDeque::new(),
             copied: Vec::new(),
             next_copy: 0,
+            taken: 0,
             landing: VecDeque::new(),
         };
         link.reserve(1, send_capacity, recv_capacity).map(|()| link)
@@ -121,7 +124,7 @@ impl MpiLink {
     /// # Safety
     /// Each part must hold `bytes` until the round is done, and the link must have reserved for them.
     unsafe fn queue_sends(&mut self, parts: &[DeviceAddress], bytes: usize, stream: Stream) -> Result<()> {
-        self.next_copy = 0;
+        (self.next_copy, self.taken) = (0, 0);
         for (index, part) in parts.iter().enumerate() {
             for (offset, length) in pieces(bytes, self.piece_bytes()) {
                 if let Some(outgoing) = &self.storage.outgoing {
@@ -167,7 +170,7 @@ impl MpiLink {
         let shapes = self.storage.shapes.start();
         // SAFETY: the link owns the word and the room, and the last round's requests are complete.
         unsafe {
-            shapes.pointer::<u64>().write(shape.bits());
+            shapes.pointer::<u64>().write(self.channel.head(shape));
             self.channel.receive(shapes + SHAPE_BYTES, SHAPE_BYTES, room, LONGEST_PIECE)?;
             self.channel.send_piece(shapes, SHAPE_BYTES)
         }
@@ -175,11 +178,9 @@ impl MpiLink {
 
     /// Checks the peer's shape, which has come as `piece`.
     fn verify_shape(&self, piece: Piece, expected: Shape) -> Result<()> {
-        self.channel.verify(piece)?;
         // SAFETY: the link owns the word, and its receive is complete.
-        let seen =
-            Shape::of_flag(unsafe { (self.storage.shapes.start() + SHAPE_BYTES).pointer::<u64>().read() });
-        if seen == expected { Ok(()) } else { Err(expected.mismatch(self.channel.rank(), seen)) }
+        let head = unsafe { (self.storage.shapes.start() + SHAPE_BYTES).pointer::<u64>().read() };
+        self.channel.verify_head(piece, head, expected).and_then(|()| self.channel.verify(piece))
     }
 
     /// Gives MPI the pieces that are ready, and returns whether it has them all.
@@ -233,7 +234,14 @@ impl DeviceLink for MpiLink {
         bytes: usize,
         stream: Stream,
     ) -> Result<()> {
-        self.post_shape(side.shape, SHAPE_BYTES)?;
+        // If a receive of the solver's takes the peer's shape, a piece comes in its place. MPI would end the job if
+        // that did not fit. The pages of this room are otherwise never touched.
+        let room = bytes.clamp(SHAPE_BYTES, self.piece_bytes());
+        if self.storage.shapes.bytes() < SHAPE_BYTES + room {
+            self.storage.shapes = Arc::new(Mapping::private(SHAPE_BYTES + room)?);
+            self.channel.storage = Some(Arc::new(self.storage.clone()));
+        }
+        self.post_shape(side.shape, room)?;
         let parts = side.send.len();
         (self.stage, self.channel.lending) = (Stage::Shape(side.shape.answer()), !self.staged);
         let events = parts * (bytes / STAGED_PIECE_BYTES + 1);
@@ -261,11 +269,15 @@ impl DeviceLink for MpiLink {
             self.post_receives()?;
         }
         let handed_over = self.post_sends()?;
-        while let Some(piece) = self.channel.next_piece()? {
+        // A piece of the wrong length ends the round. The peer must have its counterpart by then, to see why.
+        while (handed_over || self.taken < self.next_copy)
+            && let Some(piece) = self.channel.next_piece()?
+        {
             if let Some(expected) = self.fields.take() {
                 self.verify_shape(piece, expected)?;
                 continue;
             }
+            self.taken += 1;
             self.channel.verify(piece)?;
             if let Some((target, landed)) = self.landing.pop_front() {
                 // SAFETY: the target is kept until the round has run, and so is the pinned piece.

@@ -10,6 +10,8 @@ pub(super) struct Distance {
     /// This runs from 0, for surely near, to `SURE`.
     votes: u8,
     rounds: u8,
+    /// Tests set this, since they cannot choose their processor or their cores.
+    assumed: bool,
 }
 
 impl Distance {
@@ -18,20 +20,24 @@ impl Distance {
 
     /// There is none on processors where non-temporal stores gain nothing.
     pub(super) fn new() -> Option<Self> {
-        cache::gains_from_streaming().then_some(Self { votes: 1, rounds: 0 })
+        let assumed = std::env::var_os("HALOEX_TEST_DISTANT_CORES").is_some();
+        (assumed || cache::gains_from_streaming()).then_some(Self { votes: 1, rounds: 0, assumed })
     }
 
     /// `flag` is the one that this round will write.
     #[inline]
     pub(super) fn is_far(&mut self, flag: &AtomicU64) -> bool {
         if self.rounds.is_multiple_of(Self::PERIOD) {
-            self.votes = if cache::is_distant(flag) {
-                Self::SURE.min(self.votes + 1)
-            } else {
-                self.votes.saturating_sub(1)
-            };
+            self.vote(self.assumed || cache::is_distant(flag));
         }
         self.rounds = self.rounds.wrapping_add(1);
         self.votes > Self::SURE / 2
+    }
+
+    fn vote(&mut self, distant: bool) {
+        if distant && self.votes == Self::SURE / 2 {
+            log::debug!("a peer's core is distant, so its messages are written with non-temporal stores");
+        }
+        self.votes = if distant { Self::SURE.min(self.votes + 1) } else { self.votes.saturating_sub(1) };
     }
 }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::interface::HostLink;
-use crate::core::error::ensure;
 use crate::core::{HostAddress, Result};
 use crate::link::channel::{Channel, LONGEST_PIECE};
-use crate::link::protocol::{Message, Shape};
+use crate::link::protocol::Message;
 use crate::sys::os::Mapping;
 
 /// The shape travels in front of the values, which start on a cache line.
@@ -64,17 +63,9 @@ impl MpiLink {
     fn arrived(&mut self) -> Result<bool> {
         while let Some(piece) = self.channel.next_piece()? {
             if piece.index == 0 {
-                let (rank, expected) = (self.channel.rank(), self.message.shape.answer());
-                ensure!(
-                    piece.bytes >= SHAPE_BYTES,
-                    Mismatch,
-                    "rank {rank} sent a message of its own on one of haloex's tags"
-                );
                 // SAFETY: the word is in the link's buffer, and its receive is complete.
-                let seen = Shape::of_flag(unsafe { (self.inbox - SHAPE_BYTES).pointer::<u64>().read() });
-                if seen != expected {
-                    return Err(expected.mismatch(rank, seen));
-                }
+                let head = unsafe { (self.inbox - SHAPE_BYTES).pointer::<u64>().read() };
+                self.channel.verify_head(piece, head, self.message.shape.answer())?;
             }
             self.channel.verify(piece)?;
         }
@@ -101,7 +92,7 @@ impl HostLink for MpiLink {
         let (outbox, inbox) = (self.outbox - SHAPE_BYTES, self.inbox - SHAPE_BYTES);
         // SAFETY: `open` checked that the ranges are in the link's buffer, and the last round's requests are complete.
         unsafe {
-            outbox.pointer::<u64>().write(shape.bits());
+            outbox.pointer::<u64>().write(self.channel.head(shape));
             self.channel.receive(
                 inbox,
                 SHAPE_BYTES + recv_bytes,

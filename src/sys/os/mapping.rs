@@ -21,12 +21,17 @@ pub(super) fn most_mappings() -> usize {
     text.trim().parse().unwrap_or(65_530)
 }
 
+/// The mappings that this process has now, whoever made them.
+pub(super) fn count_mappings() -> usize {
+    let lines = std::fs::File::open("/proc/self/maps")
+        .map(|file| io::BufRead::split(io::BufReader::new(file), b'\n'));
+    lines.map_or(0, |lines| lines.map_while(io::Result::ok).count())
+}
+
 /// Linux gives the same code when memory runs out and when mappings do, so they are counted.
 #[cold]
 fn refusal(bytes: usize, cause: io::Error) -> Error {
-    let lines = std::fs::File::open("/proc/self/maps")
-        .map(|file| io::BufRead::split(io::BufReader::new(file), b'\n'));
-    match (lines.map_or(0, |lines| lines.map_while(io::Result::ok).count()), most_mappings()) {
+    match (count_mappings(), most_mappings()) {
         (count, most) if count + 2 >= most => failure!(
             OutOfMemory,
             "this process has {count} memory mappings, which is the system's limit; free some plans, or raise \

@@ -6,15 +6,16 @@ use std::io;
 use std::ops::{Deref, Range};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
-use std::sync::LazyLock;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::mapping::{Mapping, most_mappings};
+use super::mapping::{Mapping, count_mappings, most_mappings};
 use super::process::read_from_process;
 use crate::core::error::{ensure, failure};
-use crate::core::{Error, HostAddress, Result};
+use crate::core::{Error, HostAddress, Result, lock};
 
 /// A segment ends with a random number, which proves that a peer opened this very segment.
 const NONCE_BYTES: usize = 8;
@@ -22,6 +23,9 @@ const NONCE_BYTES: usize = 8;
 /// MPI takes its pages of `/dev/shm` as it goes, and dies of SIGBUS if there are none. So this much is left free,
 /// or half of a smaller `/dev/shm`.
 const RESERVED_BYTES: u64 = 1 << 30;
+
+/// Counting tens of thousands of mappings takes milliseconds, so a count stands for this long.
+const RECOUNT_AFTER: Duration = Duration::from_millis(500);
 
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
 
@@ -62,6 +66,24 @@ pub(crate) struct Invitation {
 
 fn no_room(bytes: usize, cause: impl std::fmt::Display) -> Error {
     failure!(OutOfMemory, "no room for {bytes} bytes in /dev/shm ({cause})")
+}
+
+/// A process without spare mappings cannot even allocate, so segments stop well short of the limit.
+fn ensure_spare_mappings() -> Result<()> {
+    static MOST_SEGMENTS: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
+    let (known, mapped) = (&mut *lock(&MOST_SEGMENTS), MAPPED.load(Relaxed));
+    known.take_if(|(counted_at, _)| counted_at.elapsed() > RECOUNT_AFTER);
+    let (_, most) = *known.get_or_insert_with(|| {
+        let others = count_mappings().saturating_sub(mapped);
+        (Instant::now(), (most_mappings() / 4 * 3).saturating_sub(others))
+    });
+    ensure!(
+        mapped < most,
+        OutOfMemory,
+        "this process has three quarters of the mappings that vm.max_map_count allows, {mapped} of them for \
+         haloex's peers; free some plans, or raise that"
+    );
+    Ok(())
 }
 
 impl Segment {
@@ -134,14 +156,7 @@ impl Segment {
     }
 
     fn map(file: &File, bytes: usize, whole: bool) -> Result<Self> {
-        // A process without spare mappings cannot even allocate, so segments stop well short of the limit.
-        static MOST: LazyLock<usize> = LazyLock::new(|| most_mappings() / 4 * 3);
-        ensure!(
-            MAPPED.load(Relaxed) < *MOST,
-            OutOfMemory,
-            "this process maps {} segments, three quarters of vm.max_map_count; free some plans, or raise that",
-            *MOST
-        );
+        ensure_spare_mappings()?;
         let flags = libc::MAP_SHARED | if whole { libc::MAP_POPULATE } else { 0 };
         let mapping = Mapping::map(bytes, flags, file.as_raw_fd())?;
         MAPPED.fetch_add(1, Relaxed);
