@@ -3,6 +3,7 @@
 
 use haloex::{Element, Op, Plan, Status, Transport};
 
+use crate::front::{Front, KINDS};
 use crate::job::{self, Job, assert_fails, assert_mentions};
 use crate::lane::Lane;
 use crate::settings::check_transports;
@@ -17,6 +18,9 @@ pub const CASES: &[Case] = cases![
     a_full_card_fails_set_up_on_all,
     a_failed_launch_is_passed_on_to_the_peers,
 ];
+
+/// The simulated cards must report MPS, and no other test may use them.
+pub const SHARERS: &[Case] = cases![a_rank_with_a_card_of_its_own_does_not_share_the_waiting_blocks];
 
 fn needs_switches(job: &Job) -> Outcome {
     job.needs_peers()?;
@@ -34,6 +38,19 @@ fn on_rank_1(job: &Job, name: &str, value: &str) -> Option<job::Settings> {
 fn ranks_that_each_see_one_card_use_ipc(job: &Job) -> Outcome {
     needs_switches(job)?;
     check_transports(job, |_| Transport::Ipc);
+    Ok(())
+}
+
+fn a_rank_with_a_card_of_its_own_does_not_share_the_waiting_blocks(job: &Job) -> Outcome {
+    needs_switches(job)?;
+    // A ring meets only its neighbours, so the other ranks count as sharers until they have taken their cards.
+    let _first = job.ring(Element::F64, job::RING_TAG);
+    job.barrier();
+    for kind in KINDS {
+        job::take_log();
+        Front::new(job, kind, 6);
+        assert_mentions(job::take_debug_log(), &["7 blocks may wait on the GPU's 16 multiprocessors"]);
+    }
     Ok(())
 }
 

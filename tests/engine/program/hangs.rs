@@ -3,9 +3,9 @@
 use haloex::{Element, Op, Plan, PlanOptions, Status, Transport};
 
 use crate::disagreement::{pair, pair_lane, pair_ring};
-use crate::job::{self, Job, assert_fails, assert_mentions};
+use crate::job::{self, Job, SHORT_TIMEOUT, assert_fails, assert_mentions};
 use crate::lane::Lane;
-use crate::{Case, Outcome, Skipped, cases};
+use crate::{Case, Outcome, cases};
 
 pub const CASES: &[Case] = cases![
     a_long_wait_is_reported_once_and_goes_on,
@@ -36,10 +36,7 @@ fn assert_reported(job: &Job, words: &[&str], round: impl FnOnce()) {
 }
 
 fn a_long_wait_is_reported_once_and_goes_on(job: &Job) -> Outcome {
-    job.needs_peers()?;
-    if !haloex::mpi::threads_allowed() {
-        return Err(Skipped("this MPI does not allow threads"));
-    }
+    job.needs_peers().and(job.needs_threads())?;
     let _settings = (job.rank == 0).then(|| job::set(&[("HANG_REPORT", "0.05")]));
     job.each_way(|transport| {
         let options = PlanOptions { name: Some("pressure".into()), ..job.plan_options(Element::F64, 1) };
@@ -55,14 +52,8 @@ fn a_long_wait_is_reported_once_and_goes_on(job: &Job) -> Outcome {
     })
 }
 
-/// Set-up obeys the timeout too, so it is long enough for a busy machine.
-const SHORT_TIMEOUT: &[(&str, &str)] = &[("TIMEOUT", "0.7")];
-
 fn a_wait_past_the_timeout_fails_and_leaves_all_usable(job: &Job) -> Outcome {
-    job.needs_peers()?;
-    if !haloex::mpi::threads_allowed() {
-        return Err(Skipped("this MPI does not allow threads"));
-    }
+    job.needs_peers().and(job.needs_threads())?;
     let mut waits = Vec::new();
     job.each_way(|transport| {
         let _settings = (job.rank == 0).then(|| job::set(SHORT_TIMEOUT));
@@ -112,8 +103,6 @@ fn set_up_times_out_without_its_peer(job: &Job) -> Outcome {
         assert_fails(made, Status::Timeout, &["set-up"]);
         assert_fails(ring.attempt(), Status::Timeout, &["rank 1"]);
     }
-    // A collective call is pending on its communicator for good.
-    std::mem::forget(context);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
-use haloex::device::Card;
+use haloex::device::{Card, ensure_driver};
 use haloex::mpi::{self, Comm};
 use haloex::{Context, Element, Memory, PlanOptions, Ring, Status, Transport};
 use log::Level;
@@ -15,6 +15,9 @@ use log::Level;
 use crate::{Options, Outcome, Skipped};
 
 pub const RING_TAG: i32 = 1234;
+
+/// Set-up obeys the timeout too, so it is long enough for a busy machine.
+pub const SHORT_TIMEOUT: &[(&str, &str)] = &[("TIMEOUT", "0.7")];
 
 pub struct Job {
     pub options: Options,
@@ -39,17 +42,22 @@ const DEVICE_WAYS: &[Way] = &[
 ];
 
 impl Job {
+    /// This fails only where a GPU is asked for and there is none. Any other trouble is a failure of the test.
     pub fn start(options: Options) -> haloex::Result<Self> {
         log::set_logger(&Recorder).expect("there is no other logger");
-        log::set_max_level(log::LevelFilter::Info);
+        log::set_max_level(log::LevelFilter::Debug);
         if std::env::var_os("HALOEX_TIMEOUT").is_none() {
             assign("HALOEX_TIMEOUT", Some("30".as_ref()));
         }
         if options.own_card {
             mpi::initialize(true).unwrap();
-            assign("CUDA_VISIBLE_DEVICES", Some(mpi::world_rank().to_string().as_ref()));
+            assign(
+                "CUDA_VISIBLE_DEVICES",
+                Some((options.first_card + mpi::world_rank()).to_string().as_ref()),
+            );
         }
-        let card = (options.memory == "device").then(|| Card::select(0)).transpose()?;
+        let card =
+            (options.memory == "device").then(ensure_driver).transpose()?.map(|()| Card::select(0).unwrap());
         mpi::initialize(options.names != ["stress"]).unwrap();
         let world = Comm::world().unwrap();
         let (rank, size) = (world.rank() as usize, world.size() as usize);
@@ -110,6 +118,19 @@ impl Job {
 
     pub fn needs_peers(&self) -> Outcome {
         if self.size > 1 { Ok(()) } else { Err(Skipped("needs two ranks")) }
+    }
+
+    pub fn needs_pair(&self) -> Outcome {
+        if self.size == 2 { Ok(()) } else { Err(Skipped("needs exactly two ranks")) }
+    }
+
+    /// Every rank must be every other's neighbour in a ring.
+    pub fn needs_all_pairs(&self) -> Outcome {
+        if matches!(self.size, 2 | 3) { Ok(()) } else { Err(Skipped("needs two or three ranks")) }
+    }
+
+    pub fn needs_threads(&self) -> Outcome {
+        if mpi::threads_allowed() { Ok(()) } else { Err(Skipped("this MPI does not allow threads")) }
     }
 
     pub fn needs_card(&self) -> Result<&'static Card, Skipped> {
@@ -207,6 +228,11 @@ pub fn take_warnings() -> Vec<String> {
 /// Empties the log, and gives what `HALOEX_LOG=info` would have printed.
 pub fn take_log() -> String {
     take_up_to(Level::Info).join("\n")
+}
+
+/// As [`take_log`], for `HALOEX_LOG=debug`.
+pub fn take_debug_log() -> String {
+    take_up_to(Level::Debug).join("\n")
 }
 
 pub fn sleep(milliseconds: u64) {

@@ -2,17 +2,27 @@
 
 mod array;
 mod cards;
+mod checking;
+mod concurrency;
+mod departures;
 mod disagreement;
+mod front;
 mod hangs;
 mod job;
 mod lane;
 mod large;
+mod late_ranks;
 mod lifetime;
 mod limits;
 mod nvshmem;
+mod profiling;
+mod resources;
 mod settings;
+mod single_copy;
+mod solver;
 mod streams;
 mod stress;
+mod traffic;
 mod values;
 mod web;
 
@@ -44,11 +54,27 @@ const GROUPS: &[(&str, bool, &[Case])] = &[
     ("limits", true, limits::CASES),
     ("lifetime", true, lifetime::CASES),
     ("stress", true, stress::CASES),
+    ("departures", false, departures::CASES),
+    ("traffic", false, traffic::CASES),
+    ("checking", false, checking::CASES),
+    ("third_rank", false, checking::THIRD_RANK),
+    ("single_copy", false, single_copy::CASES),
+    ("resources", false, resources::CASES),
+    ("branches", false, concurrency::GRAPHS),
+    ("late_ranks", false, late_ranks::CASES),
+    ("late_set_up", false, late_ranks::SET_UP),
+    ("threads", false, concurrency::THREADS),
+    ("finalize", false, departures::FINALIZE),
+    ("mappings", false, resources::MAPPINGS),
+    ("most_plans", false, resources::MOST_PLANS),
+    ("small_shm", false, resources::SMALL_SHM),
+    ("killed", false, resources::KILLED),
     ("wrap", false, limits::WRAP),
     ("large_ring", false, large::RING),
     ("large", false, large::PLANS),
     ("tiny_shm", false, lifetime::TINY_SHM),
     ("cards", false, cards::CASES),
+    ("sharers", false, cards::SHARERS),
     ("nvshmem", false, nvshmem::CASES),
     ("nvshmem_halves", false, nvshmem::HALVES),
 ];
@@ -74,6 +100,9 @@ pub struct Options {
     /// Lets each rank see only the card with its own number.
     #[arg(long)]
     own_card: bool,
+    /// The number of rank 0's own card. The simulated cards of tests that run side by side count as the same.
+    #[arg(long, default_value_t = 0)]
+    first_card: i32,
     /// The stress case's seed.
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -95,13 +124,10 @@ fn chosen(names: &[String]) -> Vec<Case> {
 fn main() {
     let options = Options::parse();
     let cases = chosen(&options.names);
-    let job = match Job::start(options) {
-        Ok(job) => job,
-        Err(error) => {
-            println!("skipped: {error}");
-            std::process::exit(77)
-        }
-    };
+    let job = Job::start(options).unwrap_or_else(|no_gpu| {
+        println!("skipped: {no_gpu}");
+        std::process::exit(77)
+    });
     std::panic::set_hook(Box::new(|panic| {
         eprintln!("FAILED on rank {} with {}: {panic}", mpi::world_rank(), job::settings_in_force());
         job::take_warnings().iter().for_each(|line| eprintln!("  logged before: {line}"));
@@ -115,7 +141,9 @@ fn main() {
         job.say(format_args!("{name} ... "));
         match case(&job) {
             Ok(()) => {
-                job.barrier();
+                if mpi::running() {
+                    job.barrier();
+                }
                 assert_eq!(job::take_warnings(), [""; 0], "a working run prints nothing");
                 job.say(format_args!("ok ({:.2} s)\n", started.elapsed().as_secs_f64()));
                 ran += 1;
@@ -123,6 +151,6 @@ fn main() {
             Err(Skipped(why)) => job.say(format_args!("skipped: {why}\n")),
         }
     }
-    let _never_freed = lifetime::finalize_with_live_plans(&job);
+    let _never_freed = mpi::running().then(|| lifetime::finalize_with_live_plans(&job));
     std::process::exit(if ran > 0 { 0 } else { 77 })
 }

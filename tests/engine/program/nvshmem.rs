@@ -42,8 +42,10 @@ fn on_both_paths_of(job: &Job, context: &Context, test: impl Fn()) -> Outcome {
     let options = PlanOptions { transports: Some("nvshmem".into()), ..job.plan_options(Element::F64, 1) };
     let peers = Web::shared(context.comm().size() as usize, 1).peers(context.comm().rank() as usize);
     if let Err(error) = Plan::new(context, 2, peers, &options) {
-        job.say(format_args!("{error}\n"));
-        return Err(Skipped("NVSHMEM is not available"));
+        // Any other cause is a fault, and so is a plug-in that was named and cannot be loaded.
+        let is_named = std::env::var_os("HALOEX_NVSHMEM_PLUGIN").is_some();
+        assert!(!is_named && error.message().contains("libhaloex_nvshmem.so: cannot open"), "{error}");
+        return Err(Skipped("haloex was built without its NVSHMEM plug-in"));
     }
     for put in ["0", "1"] {
         let _settings = job::set(&[("NVSHMEM_PUT", put)]);

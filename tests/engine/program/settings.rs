@@ -2,6 +2,7 @@
 
 use haloex::{Context, Element, Op, Plan, PlanOptions, Status, Transport};
 
+use crate::front::{Front, KINDS};
 use crate::job::{self, Job, assert_fails, assert_mentions};
 use crate::lane::{Lane, RingLane};
 use crate::web::Web;
@@ -15,6 +16,8 @@ pub const CASES: &[Case] = cases![
     a_bad_setting_on_one_rank_fails_all_and_is_named,
     an_mpi_that_is_not_cuda_aware_never_gets_device_memory,
     cards_may_wait_in_different_ways,
+    ranks_on_one_card_may_fence_as_on_two,
+    non_temporal_stores_give_the_same_values,
     tuning_keeps_the_values_and_both_ends_agree,
 ];
 
@@ -72,7 +75,14 @@ fn lists_with_nothing_in_common_fail_on_all_ranks(job: &Job) -> Outcome {
 }
 
 fn a_bad_setting_on_one_rank_fails_all_and_is_named(job: &Job) -> Outcome {
-    for (name, text) in [("TRANSPORT", "shmem"), ("TIMEOUT", "soon"), ("CHECK", "2"), ("LOG", "loud")] {
+    for (name, text) in [
+        ("TRANSPORT", "shmem"),
+        ("TIMEOUT", "soon"),
+        ("CHECK", "2"),
+        ("LOG", "loud"),
+        ("GPU_FENCE", "none"),
+        ("SINGLE_COPY", "2"),
+    ] {
         let _settings = (job.rank == job.size - 1).then(|| job::set(&[(name, text)]));
         assert_fails(
             try_plan(job),
@@ -97,6 +107,43 @@ fn cards_may_wait_in_different_ways(job: &Job) -> Outcome {
     job.needs_card().and(job.needs_peers())?;
     let _settings = job::set(&[("GPU_WAIT", ["stream", "kernel"][job.rank % 2])]);
     check_transports(job, |_| Transport::Ipc);
+    Ok(())
+}
+
+/// The first rank alone has the setting, and then all have it.
+fn ranks_on_one_card_may_fence_as_on_two(job: &Job) -> Outcome {
+    job.needs_card().and(job.needs_peers())?;
+    for ranks in [1, job.size] {
+        let fence = if job.rank < ranks { "system" } else { "auto" };
+        let _settings = job::set(&[("GPU_WAIT", "kernel"), ("GPU_FENCE", fence)]);
+        for kind in KINDS {
+            job::take_log();
+            Front::new(job, kind, 3000).run(1);
+            assert_eq!(job::take_debug_log().contains("fences reach the whole system"), fence == "system");
+        }
+    }
+    Ok(())
+}
+
+/// They are otherwise used only between distant cores of some processors.
+fn non_temporal_stores_give_the_same_values(job: &Job) -> Outcome {
+    job.needs_peers()?;
+    if job.card.is_some() {
+        return Err(Skipped("is about host memory"));
+    }
+    let _settings = job::set(&[("TEST_DISTANT_CORES", "1")]);
+    for kind in KINDS {
+        job::take_log();
+        Front::new(job, kind, 3001).run(3);
+        assert_mentions(job::take_debug_log(), &["with non-temporal stores"]);
+    }
+    let (context, mut common) = (job.context(), fastrand::Rng::with_seed(4));
+    for _ in 0..4 {
+        let web = Web::random(&mut common, job.size, 2000);
+        let mut lane: Lane<f32> = Lane::new(job, &context, web, &job.plan_options(Element::F32, 3));
+        lane.components = 3;
+        lane.run(3);
+    }
     Ok(())
 }
 

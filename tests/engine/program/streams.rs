@@ -165,7 +165,10 @@ fn long_ring_messages_follow_reallocated_arrays(job: &Job) -> Outcome {
         ring.array = Array::new(job, 0);
         (ring.array, ring.fields, ring.count) =
             (Array::new(job, RingLane::<f64>::length_for(fields, count)), fields, count);
+        job::take_log();
         ring.run(1);
+        let is_direct = job::take_debug_log().contains("copied straight into the arrays");
+        assert_eq!(is_direct, job.card.is_some() && job.size > 1 && count >= LONG, "{fields} x {count}");
     }
     Ok(())
 }

@@ -197,6 +197,18 @@ fn line(job: &Job) -> Vec<Vec<i64>> {
         .collect()
 }
 
+/// With more than 64 ranks an id takes two hops to its home. Each rank shares 100 ids with the next.
+pub fn ids_of_a_long_line_of_ranks_find_each_other(job: &Job) {
+    let ids: Vec<Vec<i64>> =
+        (0..job.size as i64).map(|rank| (100 * rank + 1..=100 * rank + 200).collect()).collect();
+    let serial = Serial::new(&ids, job.rank);
+    let input = serial.input::<i64>(1, &mut Rng::with_seed(1));
+    let mut gather = Gather::new(&job.context, &ids[job.rank], &job.options::<i64>(1)).unwrap();
+    let mut array = job.array(&input[job.rank]);
+    gather.exchange(&mut array.field(1), Op::Add, Forward, job.stream(0)).unwrap();
+    array.assert_holds(&serial.result(&input, Op::Add, Forward), "line");
+}
+
 pub fn points_that_no_other_rank_has_may_change_between_begin_and_end(job: &Job) {
     let ids = line(job);
     let serial = Serial::new(&ids, job.rank);

@@ -20,6 +20,11 @@ macro_rules! run {
 
 fn main() {
     let job = Job::start();
+    if job.size > 64 {
+        // The other tests would take minutes on so many ranks.
+        run!(job: ids::ids_of_a_long_line_of_ranks_find_each_other,);
+        return haloex::mpi::finalize().unwrap();
+    }
     run!(job:
         ids::every_point_gets_the_serial_result_bit_for_bit,
         ids::one_gather_serves_any_type_width_and_layout,

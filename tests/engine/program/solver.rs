@@ -1,0 +1,81 @@
+//! What a solver does beside haloex: its own messages, and slow work on its streams.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Instant;
+
+use haloex::device::Stream;
+use haloex::mpi::{Comm, Request};
+
+use crate::job;
+
+/// A receive of the solver's. It must be completed before it is dropped.
+pub struct Receive {
+    buffer: Vec<u8>,
+    request: [Request; 1],
+}
+
+impl Receive {
+    pub fn new(comm: &Comm, bytes: usize, rank: i32, tag: i32) -> Self {
+        let mut buffer = vec![0; bytes];
+        // SAFETY: this value keeps the buffer, and a case that fails before `finish` ends the job.
+        let request = unsafe { comm.irecv(buffer.as_mut_ptr() as usize, bytes, rank, tag) }.unwrap();
+        Self { buffer, request: [request] }
+    }
+
+    /// A receive of up to 1 MiB with `MPI_ANY_SOURCE` and `MPI_ANY_TAG`.
+    pub fn wildcard(comm: &Comm) -> Self {
+        // SAFETY: the constants never change.
+        let (rank, tag) = unsafe { (mpi_sys::RSMPI_ANY_SOURCE, mpi_sys::RSMPI_ANY_TAG) };
+        Self::new(comm, 1 << 20, rank, tag)
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        Request::wait_all(&mut self.request).unwrap();
+        self.buffer
+    }
+}
+
+/// Blocks in MPI until the message has left, as `MPI_Send` does.
+pub fn send(comm: &Comm, bytes: &[u8], rank: usize, tag: i32) {
+    // SAFETY: the bytes are borrowed until the request is complete.
+    let request = unsafe { comm.isend(bytes.as_ptr() as usize, bytes.len(), rank as i32, tag) }.unwrap();
+    Request::wait_all(&mut [request]).unwrap();
+}
+
+/// Holds the later work of a stream back, as a slow kernel would, until it is dropped or 20 s have passed.
+pub struct Gate(Arc<AtomicBool>);
+
+impl Gate {
+    pub fn new(stream: Stream) -> Self {
+        unsafe extern "C" fn hold(open: *mut c_void) {
+            // SAFETY: the pointer was made below, and the driver calls this once.
+            let (open, since) = (unsafe { Arc::from_raw(open.cast::<AtomicBool>()) }, Instant::now());
+            while !open.load(SeqCst) && since.elapsed().as_secs() < 20 {
+                job::sleep(1);
+            }
+        }
+        let open = Arc::new(AtomicBool::new(false));
+        let data = Arc::into_raw(open.clone()).cast_mut().cast();
+        // SAFETY: the stream is live, and the function makes no CUDA call.
+        unsafe { cudarc::driver::sys::cuLaunchHostFunc(stream.as_raw().cast(), Some(hold), data) }
+            .result()
+            .unwrap();
+        Self(open)
+    }
+
+    /// Opens the gate after a while, whatever this thread does meanwhile.
+    pub fn open_after(self, milliseconds: u64) {
+        std::thread::spawn(move || {
+            job::sleep(milliseconds);
+            drop(self);
+        });
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
