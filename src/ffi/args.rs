@@ -34,7 +34,7 @@ pub(super) fn count(name: &str, value: impl Into<i64>) -> Result<usize> {
 /// `pointer` must be null, or readable for `'a`.
 #[inline]
 pub(super) unsafe fn input<'a, T>(name: &str, pointer: *const T) -> Result<&'a T> {
-    // SAFETY: the caller's promise, once the pointer is checked.
+    // SAFETY: the pointer is aligned and not null, so the caller has made it readable for `'a`.
     check_pointer(name, pointer).map(|()| unsafe { &*pointer })
 }
 
@@ -44,7 +44,7 @@ pub(super) unsafe fn input<'a, T>(name: &str, pointer: *const T) -> Result<&'a T
 /// `pointer` must be null, or writable for `'a`.
 #[inline]
 pub(super) unsafe fn output<'a, T>(name: &str, pointer: *mut T) -> Result<&'a mut MaybeUninit<T>> {
-    // SAFETY: the caller's promise, once the pointer is checked.
+    // SAFETY: the pointer is aligned and not null, so it is writable for `'a`; `MaybeUninit` reads nothing.
     check_pointer(name, pointer).map(|()| unsafe { &mut *pointer.cast() })
 }
 
@@ -68,7 +68,8 @@ pub(super) unsafe fn slice<'a, T>(name: &str, pointer: *const T, length: usize) 
         Limit,
         "{name} is said to hold {length} values, more than any array does; pass its length"
     );
-    // SAFETY: the caller's promise, once the pointer is checked.
+    // SAFETY: the pointer is aligned and not null, so `length` values are readable for `'a`. The bound on
+    // `length` keeps their bytes within `isize`.
     Ok(unsafe { std::slice::from_raw_parts(pointer, length) })
 }
 
@@ -77,7 +78,7 @@ pub(super) unsafe fn slice<'a, T>(name: &str, pointer: *const T, length: usize) 
 /// # Safety
 /// `pointer` must be null, or text that ends in a null byte.
 pub(super) unsafe fn text(pointer: *const c_char) -> Option<String> {
-    // SAFETY: the caller's promise.
+    // SAFETY: a pointer that is not null is at text that ends in a null byte, and the text is copied at once.
     (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
 }
 
@@ -109,7 +110,8 @@ pub(super) unsafe fn options<T: Options>(pointer: *const T) -> Result<T> {
     if pointer.is_null() {
         return Ok(options);
     }
-    // SAFETY: the caller's promise, and that of `Options`.
+    // SAFETY: the first field of an `Options` is its size, and that many bytes are readable. No more than a `T`
+    // is copied, and any bits make a valid one.
     unsafe {
         let bytes = *input("options", pointer.cast::<usize>())?;
         match T::REMEDY {
@@ -137,7 +139,8 @@ pub(super) unsafe fn options<T: Options>(pointer: *const T) -> Result<T> {
 /// # Safety
 /// As for [`write_struct`].
 pub(super) unsafe fn write_defaults<T: Options>(pointer: *mut T, struct_size: usize) -> Result<()> {
-    // SAFETY: the caller's promise; an option struct starts with its size.
+    // SAFETY: `write_struct` has checked the pointer and that `struct_size` covers the first field, which is
+    // the size.
     unsafe {
         write_struct("options", pointer, struct_size, T::DEFAULT)
             .map(|()| pointer.cast::<usize>().write(struct_size))
@@ -156,7 +159,7 @@ pub(super) unsafe fn write_struct<T: Copy>(
 ) -> Result<()> {
     check_pointer(name, pointer)?;
     check_struct_size(struct_size, format_args!("pass sizeof *{name}"))?;
-    // SAFETY: the caller's promise; no more than `value` holds is read.
+    // SAFETY: `struct_size` bytes are writable at the checked pointer, and no more than `value` holds is read.
     unsafe {
         pointer.cast::<u8>().write_bytes(0, struct_size);
         pointer.cast::<u8>().copy_from((&raw const value).cast(), struct_size.min(size_of::<T>()));

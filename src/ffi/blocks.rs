@@ -51,7 +51,7 @@ pub unsafe extern "C" fn haloex_gs_pack(
     n: i64,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: this is the vector call with one component, so it asks the same of the arrays and the stream.
     unsafe { haloex_gs_pack_vec(element, u, buf, dof, offset, n, 1, 0, stream) }
 }
 
@@ -71,7 +71,7 @@ pub unsafe extern "C" fn haloex_gs_unpack(
     n: i64,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: this is the vector call with one component, so it asks the same of the arrays and the stream.
     unsafe { haloex_gs_unpack_vec(element, u, op, buf, dof, offset, n, 1, 0, stream) }
 }
 
@@ -110,7 +110,7 @@ pub unsafe extern "C" fn haloex_gs_pack_vec(
     ns: i64,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for device arrays that live until the queued kernel has run, and a live stream.
     guard(|| unsafe {
         blocks::pack(&transfer(element, u, buf, dof, [offset, n, nc.into(), ns])?, Stream::from_raw(stream))
     })
@@ -133,7 +133,7 @@ pub unsafe extern "C" fn haloex_gs_unpack_vec(
     ns: i64,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for device arrays that live until the queued kernel has run, and a live stream.
     guard(|| unsafe {
         blocks::unpack(
             &transfer(element, u, buf, dof, [offset, n, nc.into(), ns])?,
@@ -152,7 +152,7 @@ pub unsafe extern "C" fn haloex_gs_unpack_vec(
 pub unsafe extern "C" fn haloex_init_reqs(n: i32, comm: i32, reqs: *mut *mut haloex_reqs) -> haloex_status {
     let make =
         || Ok(Numbered { requests: Requests::new(communicator(comm)?, args::count("n", n)?)?, count: n });
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for a writable `*reqs`, and `create` refuses a null or unaligned pointer.
     guard(|| unsafe { handle::create(reqs, make) })
 }
 
@@ -162,7 +162,7 @@ pub unsafe extern "C" fn haloex_init_reqs(n: i32, comm: i32, reqs: *mut *mut hal
 /// Ownership passes to the library. Other copies of the handle give an error from then on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_free_reqs(reqs: *mut *mut haloex_reqs) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for the address of the caller's handle, and `free` checks the handle itself.
     guard(|| unsafe { handle::free(reqs) })
 }
 
@@ -183,7 +183,7 @@ pub unsafe extern "C" fn haloex_isend(
     guard(|| {
         let (offset_bytes, bytes) =
             (args::count("offset_bytes", offset_bytes)?, args::count("bytes", bytes)?);
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks that the buffer stay unchanged until the request is complete.
         handle::with(reqs, |reqs| unsafe {
             reqs.requests.isend(reqs.index(i)?, buf, offset_bytes, bytes, rank, tag)
         })
@@ -207,7 +207,7 @@ pub unsafe extern "C" fn haloex_irecv(
     guard(|| {
         let (offset_bytes, bytes) =
             (args::count("offset_bytes", offset_bytes)?, args::count("bytes", bytes)?);
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks that the buffer be left to MPI until the request is complete.
         handle::with(reqs, |reqs| unsafe {
             reqs.requests.irecv(reqs.index(i)?, buf, offset_bytes, bytes, rank, tag)
         })
@@ -221,7 +221,7 @@ pub unsafe extern "C" fn haloex_irecv(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_test(reqs: *mut haloex_reqs, i: i32, flag: *mut i32) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for a writable `flag`, and `output` refuses a null or unaligned pointer.
         let flag = unsafe { args::output("flag", flag) }?;
         flag.write(handle::with(reqs, |reqs| reqs.requests.test(reqs.index(i)?))?.into());
         Ok(())
@@ -241,7 +241,7 @@ pub extern "C" fn haloex_waitall(n: i32, reqs: *mut haloex_reqs) -> haloex_statu
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_waitany(n: i32, reqs: *mut haloex_reqs, i: *mut i32) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for a writable `i`, and `output` refuses a null or unaligned pointer.
         let i = unsafe { args::output("i", i) }?;
         let index = handle::with(reqs, |reqs| reqs.requests.wait_any(args::count("n", n)?))?;
         i.write(index.map_or(0, |index| index as i32 + 1));

@@ -33,7 +33,7 @@ pub unsafe extern "C" fn haloex_context_create(
     comm: i32,
     context: *mut *mut haloex_context,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for a writable `*context`, and `create` refuses a null or unaligned pointer.
     guard(|| unsafe { handle::create(context, || Context::new(&communicator(comm)?)) })
 }
 
@@ -48,7 +48,7 @@ pub unsafe extern "C" fn haloex_context_refuse(
     reason: *const c_char,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks that `reason` be null or a C string, and the text is copied at once.
         let reason = unsafe { args::text(reason) }.unwrap_or_else(|| "the caller refused the plan".into());
         handle::with(context, |context| Err(context.refuse(Error::new(Status::InvalidArgument, reason))))
     })
@@ -61,6 +61,6 @@ pub unsafe extern "C" fn haloex_context_refuse(
 /// Ownership passes to the library. Other copies of the handle give an error from then on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_context_free(context: *mut *mut haloex_context) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for the address of the caller's handle, and `free` checks the handle itself.
     guard(|| unsafe { handle::free(context) })
 }

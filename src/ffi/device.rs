@@ -71,7 +71,7 @@ pub(super) unsafe fn write_text(lines: &str, text: *mut c_char, text_bytes: usiz
         InvalidArgument,
         "text_bytes is {text_bytes}; pass room for {needed} bytes"
     );
-    // SAFETY: the caller's promise, once the pointer is checked.
+    // SAFETY: `output` checks the pointer, and `text_bytes` covers the lines and their null byte.
     unsafe {
         args::output("text", text)?;
         text.copy_from(lines.as_ptr().cast(), lines.len());
@@ -99,7 +99,7 @@ pub unsafe extern "C" fn haloex_device_get_properties(
     guard(|| {
         let found = Properties::of(device)?;
         let found = convert!(found => haloex_device_properties { name: characters(&found.name) });
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for `struct_size` writable bytes at `properties`, and no more are written.
         unsafe { args::write_struct("properties", properties, struct_size, found) }
     })
 }
@@ -115,11 +115,11 @@ pub unsafe extern "C" fn haloex_device_describe(
     text_bytes: usize,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for a readable struct, and `input` refuses a null or unaligned pointer.
         let given = unsafe { args::input("properties", properties) }?;
         let name = given.name.map(|character| character.to_ne_bytes()[0]);
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for `text_bytes` writable bytes at `text`.
         unsafe { write_text(&convert!(given => Properties { name }).to_string(), text, text_bytes) }
     })
 }
@@ -142,7 +142,7 @@ pub unsafe extern "C" fn haloex_launch_grid(
     block: *const i32,
     grid: *mut i32,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for three values at each pointer, which have the layout of an `[i32; 3]`.
     guard(|| unsafe {
         let found = launch::grid(*args::input("cells", cells.cast())?, *args::input("block", block.cast())?)?;
         args::output("grid", grid.cast())?.write(found);
@@ -161,7 +161,8 @@ pub unsafe extern "C" fn haloex_launch_read_block(
     allow_missing: i32,
     block: *mut i32,
 ) -> haloex_status {
-    // SAFETY: the caller's promise; the values are read only where they serve as defaults.
+    // SAFETY: the header asks for a C string and three values. They may be unset, and are read only where they
+    // serve as defaults.
     guard(|| unsafe {
         args::input("path", path)?;
         let path = OsStr::from_bytes(CStr::from_ptr(path).to_bytes());

@@ -36,7 +36,7 @@ impl Handle for haloex_gather {
 unsafe fn id_slice<'a>(ids: *const i64, count: i64) -> Result<&'a [i64]> {
     let count = args::count("count", count)?;
     check_point_count(count)?;
-    // SAFETY: the caller's promise.
+    // SAFETY: `ids` is null, which `slice` refuses, or holds `count` readable values for `'a`.
     unsafe { args::slice("ids", ids, count) }
 }
 
@@ -57,7 +57,8 @@ pub unsafe extern "C" fn haloex_gather_create(
     options: *const haloex_plan_options,
     gather: *mut *mut haloex_gather,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `count` ids and for options that last through the call, and a writable
+    // `*gather`.
     guard(|| unsafe {
         let check = || {
             let (ids, mut options) = (id_slice(ids, count)?, args::options(options)?);
@@ -86,7 +87,8 @@ pub unsafe extern "C" fn haloex_gather_make_unique(
     count: i64,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise, once the pointer is checked.
+        // SAFETY: the header asks for `count` writable ids. `id_slice` has checked the pointer, and its shared
+        // slice is gone before the mutable one is made.
         handle::with(context, |context| unsafe {
             match id_slice(ids, count).map_err(|error| context.refuse(error))?.len() {
                 0 => make_unique(context, &mut []),
@@ -133,7 +135,8 @@ unsafe fn run(
     stream: *mut c_void,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: each export passes on its `count` readable arrays, which outlive the round, and a live stream
+        // and event.
         handle::with(gather, |gather| unsafe {
             let mut room = ARRAY_ROOM;
             let element = gather.element().map_or_else(|| element_of(u, count), Ok)?;
@@ -170,7 +173,8 @@ pub unsafe extern "C" fn haloex_gather_begin(
     stream: *mut c_void,
     event: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for one readable `*u` and live handles, and the array stays until it has been
+    // packed.
     unsafe {
         run(
             gather,
@@ -195,7 +199,8 @@ pub unsafe extern "C" fn haloex_gather_end(
     stride: i64,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for one readable `*u`, whose memory lives until the round's work on `stream` has
+    // run.
     unsafe { run(gather, u, components, Components::Strided(stride), GatherCall::End, stream) }
 }
 
@@ -213,7 +218,8 @@ pub unsafe extern "C" fn haloex_gather_exchange(
     direction: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for one readable `*u`, whose memory lives until the round's work on `stream` has
+    // run.
     unsafe {
         run(
             gather,
@@ -240,7 +246,7 @@ pub unsafe extern "C" fn haloex_gather_begin_separate(
     stream: *mut c_void,
     event: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `components` readable arrays and live handles; the arrays stay until packed.
     unsafe {
         run(gather, u, components, Components::Separate, GatherCall::Begin { op, direction, event }, stream)
     }
@@ -257,7 +263,7 @@ pub unsafe extern "C" fn haloex_gather_end_separate(
     components: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `components` readable arrays, which live until the work on `stream` has run.
     unsafe { run(gather, u, components, Components::Separate, GatherCall::End, stream) }
 }
 
@@ -274,7 +280,7 @@ pub unsafe extern "C" fn haloex_gather_exchange_separate(
     direction: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `components` readable arrays, which live until the work on `stream` has run.
     unsafe {
         run(gather, u, components, Components::Separate, GatherCall::Exchange { op, direction }, stream)
     }
@@ -289,7 +295,7 @@ pub unsafe extern "C" fn haloex_gather_progress(
     gather: *mut haloex_gather,
     ready: *mut i32,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks that `ready` be null or writable.
     guard(|| unsafe { write_ready(ready, handle::with(gather, Gather::progress)?) })
 }
 
@@ -311,6 +317,6 @@ pub extern "C" fn haloex_gather_tune(gather: *mut haloex_gather) -> haloex_statu
 /// As for `haloex_plan_free`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_gather_free(gather: *mut *mut haloex_gather) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for the address of the caller's handle, and `free` checks the handle itself.
     guard(|| unsafe { handle::free(gather) })
 }

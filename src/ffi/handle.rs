@@ -153,7 +153,7 @@ pub(super) unsafe fn create<H: Handle>(
     out: *mut *mut H,
     make: impl FnOnce() -> Result<H::Object>,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `out` is null, which `output` refuses, or writable until this call returns.
     let out = unsafe { args::output(H::NOUN, out) }.map(|out| out.write(null_mut()));
     // `make` may be collective, so it runs even where its result cannot be kept.
     let object = make()?;
@@ -166,7 +166,7 @@ pub(super) unsafe fn create<H: Handle>(
 /// # Safety
 /// `handle` must be null, or readable and writable.
 pub(super) unsafe fn free<H: Handle>(handle: *mut *mut H) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `handle` is null, which `output` refuses, or holds a pointer's value that may be overwritten.
     let handle = unsafe { args::output(H::NOUN, handle)?.assume_init_mut() };
     let id = handle.addr() as u64;
     if id == 0 {

@@ -67,7 +67,7 @@ pub unsafe extern "C" fn haloex_plan_layout(
                 memory: options.memory as i32,
             })
         })?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for `struct_size` writable bytes at `layout`, and no more are written.
         unsafe { args::write_struct("layout", layout, struct_size, totals) }
     })
 }
@@ -104,7 +104,7 @@ pub unsafe extern "C" fn haloex_plan_peer(
                 remote_offset: peer.remote_offset as i64,
             })
         })?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for `struct_size` writable bytes at `peer`, and no more are written.
         unsafe { args::write_struct("peer", peer, struct_size, part) }
     })
 }

@@ -56,7 +56,7 @@ pub struct haloex_plan_options {
     pub name: *const c_char,
 }
 
-// SAFETY: the struct is as the trait asks.
+// SAFETY: the struct is `repr(C)`, starts with `struct_size`, has no padding, and its fields allow any bits.
 unsafe impl Options for haloex_plan_options {
     const NAME: &str = "haloex_plan_options";
     const DEFAULT: Self = Self {
@@ -83,7 +83,7 @@ impl haloex_plan_options {
         );
         let mut options = PlanOptions::new(self.element.try_into()?, self.memory.try_into()?);
         options.max_components = args::count("max_components", self.max_components)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: each field is null or a C string, and its text is copied at once.
         (options.transports, options.name) = unsafe { (args::text(self.transports), args::text(self.name)) };
         Ok(options)
     }
@@ -92,7 +92,7 @@ impl haloex_plan_options {
 /// # Safety
 /// `lists` must be null, or readable with all that it points to for `'a`.
 unsafe fn lists<'a>(name: &str, lists: *const haloex_lists) -> Result<Lists<'a>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the struct and its arrays are readable for `'a`, and each length is checked before it is used.
     unsafe {
         let lists = args::input(name, lists)?;
         let convert = || {
@@ -131,7 +131,7 @@ pub(super) unsafe fn create_collectively<H: Handle, T>(
     check: impl FnOnce() -> Result<T>,
     build: impl FnOnce(&Context, T) -> Result<H::Object>,
 ) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `out` is null, which both calls refuse, or writable until this call returns.
     unsafe {
         let input = args::output(H::NOUN, out).and_then(|_| check());
         handle::create(out, || {
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn haloex_plan_options_default(
     options: *mut haloex_plan_options,
     struct_size: usize,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `struct_size` writable bytes at `options`, and no more are written.
     guard(|| unsafe { args::write_defaults(options, struct_size) })
 }
 
@@ -169,7 +169,7 @@ pub unsafe extern "C" fn haloex_plan_create(
     options: *const haloex_plan_options,
     plan: *mut *mut haloex_plan,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for lists and options that last through the call, and for a writable `*plan`.
     guard(|| unsafe {
         let check = || {
             let (length, options) = (args::count("length", length)?, args::options(options)?);
@@ -198,6 +198,6 @@ pub extern "C" fn haloex_plan_tune(plan: *mut haloex_plan) -> haloex_status {
 /// graph that holds one of the plan's rounds must not be launched again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_plan_free(plan: *mut *mut haloex_plan) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for the address of the caller's handle, and `free` checks the handle itself.
     guard(|| unsafe { handle::free(plan) })
 }

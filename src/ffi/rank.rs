@@ -36,7 +36,7 @@ pub struct haloex_rank_options {
     pub prefix_digits: i32,
 }
 
-// SAFETY: the struct is as the trait asks.
+// SAFETY: the struct is `repr(C)`, starts with `struct_size`, has no padding, and its fields allow any bits.
 unsafe impl Options for haloex_rank_options {
     const NAME: &str = "haloex_rank_options";
     const DEFAULT: Self = Self {
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn haloex_rank_options_default(
     options: *mut haloex_rank_options,
     struct_size: usize,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `struct_size` writable bytes at `options`, and no more are written.
     guard(|| unsafe { args::write_defaults(options, struct_size) })
 }
 
@@ -96,7 +96,7 @@ pub unsafe extern "C" fn haloex_rank_create(
     rank: *mut *mut haloex_rank,
 ) -> haloex_status {
     let make = || {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for null, or for options of the size that their first field gives.
         let options = unsafe { args::options(options) }?;
         Rank::new(&RankOptions {
             start_mpi: options.start_mpi != 0,
@@ -105,7 +105,7 @@ pub unsafe extern "C" fn haloex_rank_create(
             prefix_digits: options.prefix_digits,
         })
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for a writable `*rank`, and `create` refuses a null or unaligned pointer.
     guard(|| unsafe { handle::create(rank, make) })
 }
 
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn haloex_rank_get_info(
             prefix: super::device::characters(rank.prefix()),
         })
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `struct_size` writable bytes at `info`, and no more are written.
     guard(|| unsafe { args::write_struct("info", info, struct_size, handle::with(rank, read)?) })
 }
 
@@ -154,7 +154,7 @@ pub unsafe extern "C" fn haloex_rank_describe(
     text: *mut c_char,
     text_bytes: usize,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `text_bytes` writable bytes at `text`.
     guard(|| handle::with(rank, |rank| unsafe { write_text(&rank.to_string(), text, text_bytes) }))
 }
 
@@ -174,7 +174,7 @@ pub unsafe extern "C" fn haloex_rank_print(
     message: *const c_char,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks that `message` be null or a C string, and the text is copied at once.
         let message = unsafe { args::text(message) }.unwrap_or_default();
         flush_c_streams();
         handle::with(rank, |rank| {
@@ -192,7 +192,7 @@ pub unsafe extern "C" fn haloex_rank_print(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_rank_abort(rank: *const haloex_rank, code: i32, message: *const c_char) {
     let prefix = handle::with(rank, |rank| Ok(rank.prefix().to_owned()));
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks that `message` be null or a C string, and the text is copied at once.
     let message = unsafe { args::text(message) }.unwrap_or_else(|| "abort".into());
     flush_c_streams();
     rank::abort(&prefix.unwrap_or_else(|_| rank::default_prefix()), code, &message)
@@ -210,7 +210,7 @@ unsafe fn timed(
     guard(|| {
         let time = handle::with(rank, body)?;
         if !seconds.is_null() {
-            // SAFETY: the caller's promise.
+            // SAFETY: `seconds` is not null here, so it is writable.
             unsafe { args::output("seconds", seconds) }?.write(time.as_secs_f64());
         }
         Ok(())
@@ -223,7 +223,7 @@ unsafe fn timed(
 /// `seconds` is the caller's, or null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_rank_barrier(rank: *mut haloex_rank, seconds: *mut f64) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks that `seconds` be null or writable.
     unsafe { timed(rank, seconds, |rank| rank.barrier()) }
 }
 
@@ -244,7 +244,7 @@ pub extern "C" fn haloex_rank_tic(rank: *mut haloex_rank) -> haloex_status {
 /// `seconds` is the caller's, or null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_rank_toc(rank: *mut haloex_rank, seconds: *mut f64) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks that `seconds` be null or writable.
     unsafe { timed(rank, seconds, |rank| Ok(rank.toc())) }
 }
 
@@ -254,7 +254,7 @@ pub unsafe extern "C" fn haloex_rank_toc(rank: *mut haloex_rank, seconds: *mut f
 /// `seconds` is the caller's, or null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_rank_elapsed(rank: *const haloex_rank, seconds: *mut f64) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks that `seconds` be null or writable.
     unsafe { timed(rank, seconds, |rank| Ok(rank.elapsed())) }
 }
 
@@ -265,7 +265,7 @@ pub unsafe extern "C" fn haloex_rank_elapsed(rank: *const haloex_rank, seconds: 
 /// Ownership passes to the library. Other copies of the handle give an error from then on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_rank_free(rank: *mut *mut haloex_rank) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for the address of the caller's handle, and `free` checks the handle itself.
     guard(|| unsafe { handle::free(rank) })
 }
 
@@ -276,6 +276,6 @@ pub unsafe extern "C" fn haloex_rank_free(rank: *mut *mut haloex_rank) -> haloex
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_rank_finalize(rank: *mut *mut haloex_rank) -> haloex_status {
     // The other ranks wait for this one, so it finalizes even if its handle is bad.
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for the address of the caller's handle, and `free` checks the handle itself.
     guard(|| unsafe { handle::free(rank) }.and(mpi::finalize()))
 }

@@ -56,7 +56,7 @@ pub struct haloex_ring_options {
     pub transports: *const c_char,
 }
 
-// SAFETY: the struct is as the trait asks.
+// SAFETY: the struct is `repr(C)`, starts with `struct_size`, has no padding, and its fields allow any bits.
 unsafe impl Options for haloex_ring_options {
     const NAME: &str = "haloex_ring_options";
     const DEFAULT: Self = Self {
@@ -140,7 +140,7 @@ pub unsafe extern "C" fn haloex_ring_options_default(
     options: *mut haloex_ring_options,
     struct_size: usize,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `struct_size` writable bytes at `options`, and no more are written.
     guard(|| unsafe { args::write_defaults(options, struct_size) })
 }
 
@@ -157,7 +157,7 @@ pub unsafe extern "C" fn haloex_ring_create(
     options: *const haloex_ring_options,
     ring: *mut *mut haloex_ring,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for options that last through the call, and for a writable `*ring`.
     guard(|| unsafe {
         handle::create(ring, || {
             let haloex_ring_options { element, memory, tag, reserved, transports, .. } =
@@ -187,7 +187,7 @@ pub unsafe extern "C" fn haloex_ring_exchange(
     stream: *mut c_void,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for `fields` halos whose arrays live until the work on `stream` has run.
         handle::with(ring, |ring| unsafe {
             let (count, stream) = (args::count("count", count)?, Stream::from_raw(stream));
             let sides = || [prev, next].map(|rank| rank != mpi::no_rank());
@@ -211,7 +211,7 @@ pub unsafe extern "C" fn haloex_ring_wrap(
     stream: *mut c_void,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for `fields` halos whose arrays live until the work on `stream` has run.
         handle::with(ring, |ring| unsafe {
             let (count, stream) = (args::count("count", count)?, Stream::from_raw(stream));
             with_halos(
@@ -246,7 +246,7 @@ pub unsafe extern "C" fn haloex_ring_transport(
 ) -> haloex_status {
     guard(|| {
         let found = handle::with(ring, |ring| Ok(ring.ring.as_ref().and_then(|ring| ring.transport(rank))))?;
-        // SAFETY: the caller's promise.
+        // SAFETY: the header asks for a writable `transport`, and `output` refuses a null or unaligned pointer.
         unsafe { args::output("transport", transport) }?
             .write(found.map_or(HALOEX_TRANSPORT_NONE, |found| found as i32));
         Ok(())
@@ -260,6 +260,6 @@ pub unsafe extern "C" fn haloex_ring_transport(
 /// Ownership passes to the library. Other copies of the handle give an error from then on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_ring_free(ring: *mut *mut haloex_ring) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for the address of the caller's handle, and `free` checks the handle itself.
     guard(|| unsafe { handle::free(ring) })
 }

@@ -121,7 +121,8 @@ unsafe fn run(
     stream: *mut c_void,
 ) -> haloex_status {
     guard(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: each export passes on its `count` readable arrays, which outlive the round, and a live stream
+        // and event.
         handle::with(plan, |plan| unsafe {
             let mut room = ARRAY_ROOM;
             let u = components.field(plan.options().element, plan.length(), u, count, &mut room);
@@ -155,7 +156,8 @@ pub unsafe extern "C" fn haloex_plan_begin(
     stream: *mut c_void,
     event: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for one readable `*u` and live handles, and the array stays until it has been
+    // packed.
     unsafe { run(plan, u, components, Components::Strided(stride), PlanCall::Begin(event), stream) }
 }
 
@@ -174,7 +176,8 @@ pub unsafe extern "C" fn haloex_plan_end(
     op: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for one readable `*u`, whose memory lives until the round's work on `stream` has
+    // run.
     unsafe { run(plan, u, components, Components::Strided(stride), PlanCall::End(op), stream) }
 }
 
@@ -191,7 +194,8 @@ pub unsafe extern "C" fn haloex_plan_exchange(
     op: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for one readable `*u`, whose memory lives until the round's work on `stream` has
+    // run.
     unsafe { run(plan, u, components, Components::Strided(stride), PlanCall::Exchange(op), stream) }
 }
 
@@ -207,7 +211,7 @@ pub unsafe extern "C" fn haloex_plan_begin_separate(
     stream: *mut c_void,
     event: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `components` readable arrays and live handles; the arrays stay until packed.
     unsafe { run(plan, u, components, Components::Separate, PlanCall::Begin(event), stream) }
 }
 
@@ -223,7 +227,7 @@ pub unsafe extern "C" fn haloex_plan_end_separate(
     op: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `components` readable arrays, which live until the work on `stream` has run.
     unsafe { run(plan, u, components, Components::Separate, PlanCall::End(op), stream) }
 }
 
@@ -239,7 +243,7 @@ pub unsafe extern "C" fn haloex_plan_exchange_separate(
     op: i32,
     stream: *mut c_void,
 ) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks for `components` readable arrays, which live until the work on `stream` has run.
     unsafe { run(plan, u, components, Components::Separate, PlanCall::Exchange(op), stream) }
 }
 
@@ -250,7 +254,7 @@ pub unsafe extern "C" fn haloex_plan_exchange_separate(
 /// The caller owns `ready`, which may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn haloex_plan_progress(plan: *mut haloex_plan, ready: *mut i32) -> haloex_status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the header asks that `ready` be null or writable.
     guard(|| unsafe { write_ready(ready, handle::with(plan, Plan::progress)?) })
 }
 
@@ -258,7 +262,7 @@ pub unsafe extern "C" fn haloex_plan_progress(plan: *mut haloex_plan, ready: *mu
 /// `ready` must be null or writable.
 pub(super) unsafe fn write_ready(ready: *mut i32, is_ready: bool) -> Result<()> {
     if !ready.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `ready` is not null here, so it is writable.
         unsafe { args::output("ready", ready) }?.write(is_ready.into());
     }
     Ok(())

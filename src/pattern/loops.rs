@@ -137,7 +137,7 @@ unsafe fn part<'a, T>(message: HostAddress, slot: usize, chunk: &Selection) -> &
 /// Both must hold `count` values, and not overlap.
 #[inline(always)]
 unsafe fn fold_run<T: Value>(entries: *mut T, values: *const T, count: usize, op: Op) {
-    // SAFETY: the caller's promise.
+    // SAFETY: both pointers hold `count` values and do not overlap, so the mutable slice has no alias.
     let (entries, values) = unsafe {
         (std::slice::from_raw_parts_mut(entries, count), std::slice::from_raw_parts(values, count))
     };

@@ -161,7 +161,7 @@ impl<T: Sample> Array<T> {
     /// As for [`Stream::copy`]. The calling thread need not have the card current.
     unsafe fn queue_copy(&self, to: usize, from: usize, bytes: usize) {
         let _current = self.device.as_ref().map(|device| device.card.enter().unwrap());
-        // SAFETY: the caller's promise.
+        // SAFETY: both ranges hold `bytes` until the copy has run, and the stream's GPU is now current.
         unsafe { self.stream.copy(to, from, bytes) }.unwrap();
     }
 
