@@ -18,7 +18,7 @@ program gpu_graph
     print "(a)", "This example needs a GPU."
     stop 77
   end if
-  call me%create(use_device=.true.)  ! starts MPI, and gives each rank a card
+  call me%create(use_device=.true.)  ! starts MPI, and gives each rank a GPU
   u = device_array(n)
   stream = new_stream()
 

@@ -10,7 +10,7 @@ haloex_add_mpi_test(NAME allreduce_on_two_hosts COMMAND allreduce_tests host val
   LAUNCHER "${PROJECT_SOURCE_DIR}/tests/hosts/two-hosts" ENV "MPIEXEC=${MPIEXEC_EXECUTABLE}")
 haloex_add_mpi_test(NAME allreduce_on_two_hosts_with_one_name COMMAND allreduce_tests host values RANKS 4
   LAUNCHER "${PROJECT_SOURCE_DIR}/tests/hosts/two-hosts" --same-name ENV "MPIEXEC=${MPIEXEC_EXECUTABLE}")
-haloex_add_mpi_test(NAME allreduce_on_the_card COMMAND allreduce_tests device values failures RANKS 4
+haloex_add_mpi_test(NAME allreduce_on_the_gpu COMMAND allreduce_tests device values failures RANKS 4
   ENV ${yield} LABELS device)
 
 add_executable(test_allreduce_interface interface.f90)

@@ -169,14 +169,14 @@ struct Job {
     void watchdog(unsigned number) {
         Host &host = hosts[number];
         u64 stalled[2] = {};
-        for (unsigned patience = below(8); !fresh(host.finished); sleep(fault == TIMES_OUT ? below(6) : 300)) {
+        for (unsigned looks_left = below(8); !fresh(host.finished); sleep(fault == TIMES_OUT ? below(6) : 300)) {
             for (unsigned side = 0; side < 2; ++side) {
                 const Monitor &monitor = host.rank.monitors[side];
                 const bool rung = host.rank.waits_on_stream && (monitor.doorbell[0] || monitor.doorbell[1]);
                 const u64 waiting = rung ? 0 : monitor.waiting;
                 const bool stuck = waiting != 0 && waiting == stalled[side];
                 stalled[side] = waiting;
-                const bool gives_up = stuck && (monitor.abandoned || (fault == TIMES_OUT && patience-- == 0));
+                const bool gives_up = stuck && (monitor.abandoned || (fault == TIMES_OUT && looks_left-- == 0));
                 // A round that completes resets the doorbell, so a release is repeated until the end.
                 if (monitor.fault || gives_up || host.released) abandon(number);
             }

@@ -26,7 +26,7 @@ haloex_add_mpi_test(NAME rank_abort_on_one_rank_fails_the_job_whatever_the_code 
   FAILS_WITH "\\[mpi-001\\]abort the mesh is inside out")
 haloex_add_mpi_test(NAME rank_error_stop_on_one_rank_fails_the_job COMMAND test_rank error_stop RANKS 2
   FAILS_WITH "\\[mpi-00001\\]error stop no input")
-haloex_add_mpi_test(NAME rank_handler_gives_each_rank_a_card COMMAND test_rank device RANKS 1 4 LABELS device
+haloex_add_mpi_test(NAME rank_handler_gives_each_rank_a_gpu COMMAND test_rank device RANKS 1 4 LABELS device
   ENV HALOEX_SIMULATED_CARDS=3 PRINTS "\\[mpi-00000\\]warp size: +32")
 
 set(p ".\\[mpi-00\\][a-zL2 ,]+: +")
@@ -35,9 +35,9 @@ haloex_add_mpi_test(NAME adam_works_without_a_gpu COMMAND test_adam host RANKS 1
 haloex_add_mpi_test(NAME adam_names_the_key_that_one_rank_misses COMMAND test_adam missing_key RANKS 2
   FAILS_WITH "\\[cuda\\].\\(block_y\\)")
 haloex_add_mpi_test(NAME adam_refuses_an_empty_block COMMAND test_adam bad_block RANKS 1 FAILS_WITH "block_z is 0")
-haloex_add_mpi_test(NAME adam_aborts_when_no_card_can_be_set COMMAND test_adam no_device RANKS 2 ENV ${no_gpu}
+haloex_add_mpi_test(NAME adam_aborts_when_no_gpu_can_be_set COMMAND test_adam no_device RANKS 2 ENV ${no_gpu}
   FAILS_WITH "no GPU could be set.*no usable GPU")
-haloex_add_mpi_test(NAME adam_gives_each_rank_a_card COMMAND test_adam device RANKS 1 4 LABELS device
+haloex_add_mpi_test(NAME adam_gives_each_rank_a_gpu COMMAND test_adam device RANKS 1 4 LABELS device
   ENV HALOEX_SIMULATED_CARDS=3 PRINTS "\\[mpi-00000\\]device rank: +0")
 haloex_add_mpi_test(NAME adam_reports_a_launch_that_never_started COMMAND test_adam refused_launch RANKS 1 LABELS device
   FAILS_WITH "\"after the fluxes\".*invalid configuration argument.* code 15")
@@ -64,10 +64,10 @@ haloex_add_mpi_test(NAME check_fails_when_no_transport_is_usable COMMAND haloex:
 
 # The program works without a GPU, so the script says when to skip.
 set(with_gpu "${CMAKE_CURRENT_SOURCE_DIR}/with-gpu" $<TARGET_FILE:test_rank> $<TARGET_FILE:haloex::program>)
-haloex_add_mpi_test(NAME info_maps_ranks_to_cards COMMAND ${with_gpu} info RANKS 1 4 LABELS device
+haloex_add_mpi_test(NAME info_maps_ranks_to_gpus COMMAND ${with_gpu} info RANKS 1 4 LABELS device
   ENV HALOEX_SIMULATED_CARDS=3 PRINTS "GPUs +[1-9]" "GB +0 \\(GPU-")
-haloex_add_mpi_test(NAME check_passes_on_one_card COMMAND ${with_gpu} check --values 9001 RANKS 1 LABELS device PRINTS "auto +device +passed")
-haloex_add_mpi_test(NAME check_passes_between_cards COMMAND ${with_gpu} check --rounds 4 --values 9001 RANKS 4 LABELS device
+haloex_add_mpi_test(NAME check_passes_on_one_gpu COMMAND ${with_gpu} check --values 9001 RANKS 1 LABELS device PRINTS "auto +device +passed")
+haloex_add_mpi_test(NAME check_passes_between_gpus COMMAND ${with_gpu} check --rounds 4 --values 9001 RANKS 4 LABELS device
   PRINTS "ipc +device +passed" "staged +device +passed" "auto +device +passed")
 if(TARGET haloex_simulated_cuda)
   haloex_add_mpi_test(NAME check_fails_on_a_wrong_bit COMMAND haloex::program check --rounds 1 --values 9001 RANKS 2

@@ -77,9 +77,9 @@ contains
 
     call skip_without_gpu()
     call mpih%initialize(do_mpi_init=.true., do_device_init=.true., verbose=.true.)
-    call expect(mpih%mydev == mod(mpih%myrank, haloex_device_count()), "ranks take the cards in turn")
+    call expect(mpih%mydev == mod(mpih%myrank, haloex_device_count()), "ranks take the GPUs in turn")
     call haloex_device_get_properties(mpih%mydev, properties)
-    call expect(abs(mpih%memory_avail*1e9_R8P - properties%memory_bytes) < 1, "memory_avail is the card's memory in GB")
+    call expect(abs(mpih%memory_avail*1e9_R8P - properties%memory_bytes) < 1, "memory_avail is the GPU's memory in GB")
 
     copy = mpih
     call mpih%initialize(do_device_init=.true.)
@@ -87,6 +87,6 @@ contains
     call MPI_Comm_size(copy%local_comm, local_size, ierror)
     call expect(local_size == mpih%procs_number, "local_comm holds the node's ranks")
     call mpih%check_cuda_error(error_code=15, msg="never printed")
-    call expect(mpih%iercuda == 0, "a sound card passes the check")
+    call expect(mpih%iercuda == 0, "a sound GPU passes the check")
   end subroutine binds_a_device
 end program adam

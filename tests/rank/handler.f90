@@ -52,7 +52,7 @@ contains
     call MPI_Comm_size(me%node_comm, rank_count, ierror)
     call expect(all([me%rank, me%node_rank] == rank), "the rank is MPI's")
     call expect(all([me%rank_count, me%node_rank_count] == rank_count), "one node holds all ranks")
-    call expect(me%device == -1 .and. me%device_memory_bytes == 0, "no card is taken unasked")
+    call expect(me%device == -1 .and. me%device_memory_bytes == 0, "no GPU is taken unasked")
     call expect(me%host_memory_bytes > 0 .and. me%host_memory_bytes <= node_bytes()/rank_count, "memory is shared out")
     call expect(index(me%description(), new_line("a")//me%prefix//"host memory") > 0, "each line has the prefix")
 
@@ -73,7 +73,7 @@ contains
     node_bytes = 1024*node_bytes
   end function node_bytes
 
-  !> Runs with no card visible.
+  !> Runs with no GPU visible.
   subroutine refuses_on_all_ranks()
     type(haloex_rank) :: other
 
@@ -82,9 +82,9 @@ contains
     call other%create(use_device=me%rank == 0, stat=stat)
     call expect(stat == merge(HALOEX_ERROR_DEVICE, HALOEX_ERROR_MISMATCH, me%rank_count == 1), "ranks must agree on a device")
     call me%bind_device(stat, message)
-    call expect(stat == HALOEX_ERROR_DEVICE .and. index(message, "no usable GPU") > 0, "binding needs a card")
+    call expect(stat == HALOEX_ERROR_DEVICE .and. index(message, "no usable GPU") > 0, "binding needs a GPU")
     call haloex_device_check(stat)
-    call expect(stat == HALOEX_ERROR_DEVICE .and. haloex_device_count() == 0, "the device check needs a card")
+    call expect(stat == HALOEX_ERROR_DEVICE .and. haloex_device_count() == 0, "the device check needs a GPU")
   end subroutine refuses_on_all_ranks
 
   subroutine times()
@@ -116,24 +116,24 @@ contains
     type(haloex_context) :: context
     type(haloex_lists) :: nobody
     type(haloex_plan) :: plan
-    integer :: cards, rank, sharers
+    integer :: gpus, rank, sharers
 
     call skip_without_gpu()
-    cards = haloex_device_count()
+    gpus = haloex_device_count()
     call me%create(use_device=.true.)
-    call expect(me%device == mod(me%rank, cards), "ranks take the cards in turn")
+    call expect(me%device == mod(me%rank, gpus), "ranks take the GPUs in turn")
     call haloex_device_get_properties(me%device, properties)
-    sharers = count([(mod(rank, cards) == me%device, rank=0, me%rank_count - 1)])
-    call expect(me%device_memory_bytes == properties%memory_bytes/sharers, "a card's memory is shared out")
+    sharers = count([(mod(rank, gpus) == me%device, rank=0, me%rank_count - 1)])
+    call expect(me%device_memory_bytes == properties%memory_bytes/sharers, "a GPU's memory is shared out")
     call expect(properties%warp_size == 32 .and. all(properties%max_block == [1024, 1024, 64]), "the limits are CUDA's")
-    call expect(properties%capability(1) >= 7 .and. len(haloex_device_name(properties)) > 0, "the card is named")
+    call expect(properties%capability(1) >= 7 .and. len(haloex_device_name(properties)) > 0, "the GPU is named")
     if (me%rank == 0) call me%print(haloex_device_description(properties))
 
     ! A device plan needs a current context.
     call context%create(HALOEX_COMM_WORLD)
     call plan%create(context, 1, nobody, memory=HALOEX_MEMORY_DEVICE)
     call haloex_device_check()
-    call haloex_device_get_properties(cards, properties, stat)
-    call expect(stat == HALOEX_ERROR_INVALID_ARGUMENT, "a card that does not exist is refused")
+    call haloex_device_get_properties(gpus, properties, stat)
+    call expect(stat == HALOEX_ERROR_INVALID_ARGUMENT, "a GPU that does not exist is refused")
   end subroutine binds_a_device
 end program handler

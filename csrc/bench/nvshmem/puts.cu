@@ -31,13 +31,13 @@ constexpr unsigned THREADS = 1024;
 
 // A kernel that spins for ever outlives its process under MPS. After about this many cycles, ten seconds,
 // all waits end at once, and the check that follows the timing finds wrong values.
-constexpr long long PATIENCE = 20'000'000'000;
+constexpr long long TIMEOUT_CYCLES = 20'000'000'000;
 __device__ bool gave_up;
 
 __device__ void wait_for(uint64_t *signal, uint64_t round) {
     const long long start = clock64();
     while (!nvshmem_uint64_test(signal, NVSHMEM_CMP_GE, round) && !gave_up) {
-        if (clock64() - start > PATIENCE) gave_up = true;
+        if (clock64() - start > TIMEOUT_CYCLES) gave_up = true;
     }
 }
 
@@ -61,20 +61,20 @@ __global__ void post_ready(uint64_t *ready, uint64_t round, int rank) {
 struct Puts {
     Setup setup;
     std::vector<Route> sends, recvs;
-    // Three slabs: one half has two, used by the round's parity, and the other half has one.
-    double *slabs = nullptr;
+    // Three buffers: one half has two, used by the round's parity, and the other half has one.
+    double *buffers = nullptr;
     uint64_t *done = nullptr, *ready = nullptr, round = 0;
     std::vector<cudaStream_t> streams;
     std::vector<cudaEvent_t> unpacked;
     cudaEvent_t packed = nullptr;
 
-    double *entry(size_t slab, size_t offset) const {
-        return slabs + (slab * setup.most_entries + offset) * setup.components;
+    double *entry(size_t buffer, size_t offset) const {
+        return buffers + (buffer * setup.most_entries + offset) * setup.components;
     }
 
-    void launch(void (*kernel)(Batch), double *u, size_t slab, size_t offset, size_t count, cudaStream_t stream) const {
+    void launch(void (*kernel)(Batch), double *u, size_t buffer, size_t offset, size_t count, cudaStream_t stream) const {
         i32 *indices = (kernel == pack ? setup.send_indices : setup.recv_indices) + offset;
-        const Batch batch{u, entry(slab, offset), indices, count, setup.components, setup.stride, 0};
+        const Batch batch{u, entry(buffer, offset), indices, count, setup.components, setup.stride, 0};
         if (count > 0) kernel<<<(count + THREADS - 1) / THREADS, THREADS, 0, stream>>>(batch);
     }
 
@@ -105,7 +105,7 @@ struct Puts {
     }
 
     // All on the caller's stream. A peer's data of the last round shows that it has unpacked the one before,
-    // so two receive slabs need no ready signal.
+    // so two receive buffers need no ready signal.
     void on_stream(double *u, cudaStream_t stream) {
         launch(pack, u, 2, 0, total(sends), stream);
         for (const Route &to : sends) {
@@ -142,12 +142,12 @@ EXPORT const char *haloex_bench_create(const Setup *setup, Puts **made) {
     puts->setup = *setup;
     puts->sends.assign(setup->sends, setup->sends + setup->routes);
     puts->recvs.assign(setup->recvs, setup->recvs + setup->routes);
-    // Slabs that start on a whole line let the puts use wide stores.
+    // Buffers that start on a whole line let the puts use wide stores.
     puts->setup.most_entries = (setup->most_entries / 16 + 1) * 16;
     const size_t values = 3 * puts->setup.most_entries * setup->components, signal_bytes = 16 * setup->most_routes;
-    puts->slabs = static_cast<double *>(nvshmem_malloc(values * sizeof(double) + signal_bytes));
-    if (!puts->slabs) return "the symmetric heap is full; raise NVSHMEM_SYMMETRIC_SIZE";
-    puts->done = reinterpret_cast<uint64_t *>(puts->slabs + values);
+    puts->buffers = static_cast<double *>(nvshmem_malloc(values * sizeof(double) + signal_bytes));
+    if (!puts->buffers) return "the symmetric heap is full; raise NVSHMEM_SYMMETRIC_SIZE";
+    puts->done = reinterpret_cast<uint64_t *>(puts->buffers + values);
     puts->ready = puts->done + setup->most_routes;
     TRY(cudaMemset(puts->done, 0, signal_bytes));
     TRY(cudaDeviceSynchronize());
@@ -179,7 +179,7 @@ EXPORT void haloex_bench_destroy(Puts *puts) {
     for (cudaStream_t stream : puts->streams) cudaStreamDestroy(stream);
     for (cudaEvent_t event : puts->unpacked) cudaEventDestroy(event);
     cudaEventDestroy(puts->packed);
-    nvshmem_free(puts->slabs);
+    nvshmem_free(puts->buffers);
     delete puts;
 }
 

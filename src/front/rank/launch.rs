@@ -119,7 +119,7 @@ mod tests {
     }
 
     #[test]
-    fn a_block_that_no_card_can_launch_is_refused() {
+    fn a_block_that_no_gpu_can_launch_is_refused() {
         for (block, cause) in
             [([0, 1, 1], "block_x is 0"), ([1, 1, 65], "block_z is 65"), ([64, 32, 1], "2048")]
         {

@@ -22,8 +22,8 @@ fn ready(job: &Job, settings: &[(&str, &str)], form: Form) -> Context {
 
 /// Each way, with each form that waits differently on it.
 fn cases(job: &Job) -> Vec<(Settings, Form)> {
-    let form = if job.card.is_some() { Form::Whole(Device, Device) } else { Form::Whole(Host, Host) };
-    let through_the_host = job.card.map(|_| (NEAR, Form::Whole(Device, Host)));
+    let form = if job.gpu.is_some() { Form::Whole(Device, Device) } else { Form::Whole(Host, Host) };
+    let through_the_host = job.gpu.map(|_| (NEAR, Form::Whole(Device, Host)));
     job.ways().iter().map(|settings| (*settings, form)).chain(through_the_host).collect()
 }
 
@@ -78,7 +78,7 @@ pub fn a_refused_call_changes_nothing(job: &Job) {
     let mut values = job.array(&[1.0; 6], Host);
     let span = values.span();
     let (short, null) = (Span { size: Some(4), ..span }, Span { data: std::ptr::null_mut(), ..span });
-    // SAFETY: the arrays stay until the card has been waited for.
+    // SAFETY: the arrays stay until the GPU has been waited for.
     unsafe {
         let begin = |values| context.allreduce_begin(Element::F64, values, Host, Op::Add, stream);
         assert_fails(
@@ -99,7 +99,7 @@ pub fn a_refused_call_changes_nothing(job: &Job) {
         assert_eq!(values.get(), [1.0; 6]);
         context.allreduce_end(None, span, Host, stream).unwrap();
         assert_eq!(values.get(), [f64::from(job.world.size()); 6]);
-        if job.card.is_some() {
+        if job.gpu.is_some() {
             let mut on_device = job.array(&[1.0; 6], Device);
             let (whole, add) = (on_device.span(), |values, result, memory| {
                 context.allreduce_device(Element::F64, values, result, memory, Op::Add, stream)
@@ -132,7 +132,7 @@ pub fn a_capture_that_needs_the_host_is_refused(job: &Job) {
         // SAFETY: the call is refused.
         let work =
             || unsafe { context.allreduce_device(Element::F64, values, result, memory, Op::Add, stream) };
-        assert_fails(Graph::capture(job.card.unwrap(), stream, work), Status::Unsupported, &[words]);
+        assert_fails(Graph::capture(job.gpu.unwrap(), stream, work), Status::Unsupported, &[words]);
         let mut value = [1];
         job.reduce(&context, Form::Whole(Device, Device), &mut value, Op::Add).unwrap();
         assert_eq!(value, [job.world.size()]);

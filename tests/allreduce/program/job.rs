@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
 
 use haloex::Memory::{self, Device, Host};
-use haloex::device::{self, Buffer, Card, OwnedStream, Stream};
+use haloex::device::{self, Buffer, DeviceContext, OwnedStream, Stream};
 use haloex::mpi::{self, Comm};
 use haloex::{Context, Op, Result, Span};
 use log::Level;
@@ -37,8 +37,8 @@ const FORMS: [Form; 7] = [
 
 pub struct Job {
     pub world: Comm,
-    pub card: Option<&'static Card>,
-    /// Whether ranks take turns on a real card, where a kernel that waits lasts a time slice.
+    pub gpu: Option<&'static DeviceContext>,
+    /// Whether ranks take turns on a real GPU, where a kernel that waits lasts a time slice.
     pub time_sliced: bool,
     streams: Vec<OwnedStream>,
 }
@@ -52,7 +52,7 @@ impl Job {
             println!("skipped: {why}");
             std::process::exit(77);
         }
-        let card = on_device.then(|| Card::select(0).unwrap());
+        let gpu = on_device.then(|| DeviceContext::select(0).unwrap());
         mpi::initialize(true).unwrap();
         std::panic::set_hook(Box::new(|panic| {
             eprintln!("FAILED on rank {}: {panic}\n{}", mpi::world_rank(), take_warnings());
@@ -63,19 +63,19 @@ impl Job {
         let simulated = std::fs::read_to_string("/proc/self/maps").unwrap().contains("simulated-gpu");
         Self {
             world: Comm::world().unwrap(),
-            card,
-            time_sliced: !simulated && card.is_some_and(|card| !card.mps),
-            streams: card.iter().flat_map(|card| [0, 1].map(|_| OwnedStream::new(card).unwrap())).collect(),
+            gpu,
+            time_sliced: !simulated && gpu.is_some_and(|gpu| !gpu.mps),
+            streams: gpu.iter().flat_map(|gpu| [0, 1].map(|_| OwnedStream::new(gpu).unwrap())).collect(),
         }
     }
 
     pub fn forms(&self) -> &'static [Form] {
-        &FORMS[..if self.card.is_some() { FORMS.len() } else { 2 }]
+        &FORMS[..if self.gpu.is_some() { FORMS.len() } else { 2 }]
     }
 
     /// The settings that force each way for values to travel.
     pub fn ways(&self) -> &'static [Settings] {
-        if self.card.is_some() { &[IN_KERNELS, ON_STREAMS, OVER_MPI] } else { &[NEAR, OVER_MPI] }
+        if self.gpu.is_some() { &[IN_KERNELS, ON_STREAMS, OVER_MPI] } else { &[NEAR, OVER_MPI] }
     }
 
     /// A context that has read `settings`. Its waits are bounded, unless they say otherwise.
@@ -104,7 +104,7 @@ impl Job {
 
     pub fn array<T: Sample>(&self, values: &[T], memory: Memory) -> Array<T> {
         let device =
-            self.card.filter(|_| memory == Device).map(|card| (card, Buffer::with(card, values).unwrap()));
+            self.gpu.filter(|_| memory == Device).map(|gpu| (gpu, Buffer::with(gpu, values).unwrap()));
         Array { host: values.to_vec(), device }
     }
 
@@ -112,7 +112,7 @@ impl Job {
     pub fn reduce<T: Sample>(&self, context: &Context, form: Form, values: &mut [T], op: Op) -> Result<()> {
         let (Form::Whole(from, to) | Form::Split(from, to), stream) = (form, self.stream(0));
         let (mut source, mut result) = (self.array(values, from), self.array(values, to));
-        // SAFETY: the arrays stay until the card has been waited for.
+        // SAFETY: the arrays stay until the GPU has been waited for.
         let outcome = unsafe {
             match form {
                 Form::Whole(Host, _) => return context.allreduce(values, op),
@@ -139,7 +139,7 @@ impl Job {
 
 pub struct Array<T> {
     host: Vec<T>,
-    device: Option<(&'static Card, Buffer)>,
+    device: Option<(&'static DeviceContext, Buffer)>,
 }
 
 impl<T: Sample> Array<T> {
@@ -151,14 +151,14 @@ impl<T: Sample> Array<T> {
 
     pub fn put(&mut self, values: &[T]) {
         self.host.copy_from_slice(values);
-        if let Some((card, buffer)) = &self.device {
-            card.synchronize().and_then(|()| buffer.write(values)).unwrap();
+        if let Some((gpu, buffer)) = &self.device {
+            gpu.synchronize().and_then(|()| buffer.write(values)).unwrap();
         }
     }
 
     pub fn get(&mut self) -> &[T] {
-        if let Some((card, buffer)) = &self.device {
-            card.synchronize().and_then(|()| buffer.read(&mut self.host)).unwrap();
+        if let Some((gpu, buffer)) = &self.device {
+            gpu.synchronize().and_then(|()| buffer.read(&mut self.host)).unwrap();
         }
         &self.host
     }

@@ -38,7 +38,7 @@ fn main() {
         failures::shared_memory_alone_reaches_only_one_host,
         failures::a_second_thread_is_refused,
     );
-    if job.card.is_some() {
+    if job.gpu.is_some() {
         run!(job, "values":
             values::partial_results_are_folded_in_their_fixed_order,
             values::queued_rounds_follow_each_other_across_streams,

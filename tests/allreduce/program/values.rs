@@ -139,7 +139,7 @@ pub fn replays_of_a_graph_mix_with_all_other_forms(job: &Job) {
         let mut arrays = [0; 3].map(|_| job.array(&vec![0.0; count], Device));
         let [values, sums, largest] = arrays.each_mut().map(|array| array.span());
         // SAFETY: the arrays outlive the graph.
-        let graph = Graph::capture(job.card.unwrap(), stream, || unsafe {
+        let graph = Graph::capture(job.gpu.unwrap(), stream, || unsafe {
             context.allreduce_device(Element::F64, values, sums, Device, Op::Add, stream)?;
             context.allreduce_begin(Element::F64, values, Device, Op::Max, stream)?;
             context.allreduce_end(None, largest, Device, stream)?;

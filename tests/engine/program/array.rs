@@ -1,9 +1,9 @@
-//! A host or device array that is filled and checked in stream order, so that the host runs ahead of the card.
+//! A host or device array that is filled and checked in stream order, so that the host runs ahead of the GPU.
 
 use std::fmt::Debug;
 use std::sync::LazyLock;
 
-use haloex::device::{Buffer, Card, OwnedStream, Pinned, Stream};
+use haloex::device::{Buffer, DeviceContext, OwnedStream, Pinned, Stream};
 use haloex::{Field, Op, Span, Value};
 
 use crate::job::Job;
@@ -70,23 +70,23 @@ fn assert_same_bits<T: Sample>(found: &[T], expected: &[T], round: u64) {
     }
 }
 
-pub type Allocator = fn(&'static Card, usize) -> haloex::Result<Buffer>;
+pub type Allocator = fn(&'static DeviceContext, usize) -> haloex::Result<Buffer>;
 
-struct OnCard<T> {
+struct OnGpu<T> {
     buffer: Buffer,
-    /// Room for `slots` copies of the array, on their way to or from the card.
+    /// Room for `slots` copies of the array, on their way to or from the GPU.
     pinned: Option<Pinned>,
     slots: usize,
     used_slots: usize,
     checks: Vec<(usize, Vec<T>, u64)>,
     stream: OwnedStream,
-    card: &'static Card,
+    gpu: &'static DeviceContext,
 }
 
 pub struct Array<T: Sample> {
     length: usize,
     host: Vec<T>,
-    device: Option<OnCard<T>>,
+    device: Option<OnGpu<T>>,
     pub stream: Stream,
 }
 
@@ -99,17 +99,17 @@ impl<T: Sample> Array<T> {
     pub fn allocated(job: &Job, length: usize, allocate: Allocator) -> Self {
         let bytes = length * size_of::<T>();
         let slots = ((256 << 10) / bytes.max(1)).clamp(2, 64);
-        let device = job.card.map(|card| {
+        let device = job.gpu.map(|gpu| {
             // An array that long is never copied whole.
-            let pinned = (bytes < 1 << 30).then(|| Pinned::new(card, slots * bytes).unwrap());
-            OnCard {
-                buffer: allocate(card, bytes).unwrap(),
+            let pinned = (bytes < 1 << 30).then(|| Pinned::new(gpu, slots * bytes).unwrap());
+            OnGpu {
+                buffer: allocate(gpu, bytes).unwrap(),
                 pinned,
                 slots,
                 used_slots: 0,
                 checks: Vec::new(),
-                stream: OwnedStream::new(card).unwrap(),
-                card,
+                stream: OwnedStream::new(gpu).unwrap(),
+                gpu,
             }
         });
         let stream = device.as_ref().map_or(Stream::DEFAULT, |device| *device.stream);
@@ -158,9 +158,9 @@ impl<T: Sample> Array<T> {
     }
 
     /// # Safety
-    /// As for [`Stream::copy`]. The calling thread need not have the card current.
+    /// As for [`Stream::copy`]. The calling thread need not have the GPU current.
     unsafe fn queue_copy(&self, to: usize, from: usize, bytes: usize) {
-        let _current = self.device.as_ref().map(|device| device.card.enter().unwrap());
+        let _current = self.device.as_ref().map(|device| device.gpu.enter().unwrap());
         // SAFETY: both ranges hold `bytes` until the copy has run, and the stream's GPU is now current.
         unsafe { self.stream.copy(to, from, bytes) }.unwrap();
     }
@@ -196,7 +196,7 @@ impl<T: Sample> Array<T> {
     #[track_caller]
     pub fn settle(&mut self) {
         let Some(device) = self.device.as_mut().filter(|device| device.used_slots > 0) else { return };
-        let _current = device.card.enter().unwrap();
+        let _current = device.gpu.enter().unwrap();
         self.stream.synchronize().unwrap();
         device.used_slots = 0;
         for (slot, values, round) in device.checks.drain(..) {

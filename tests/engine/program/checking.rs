@@ -75,7 +75,7 @@ fn checking_finds_a_rings_sender_that_changes_during_the_exchange(job: &Job) -> 
                 job::await_warning();
                 // SAFETY: each address is an entry of a live array, and the ring does not read while it waits.
                 unsafe {
-                    match job.card.map(|card| card.enter().unwrap()) {
+                    match job.gpu.map(|gpu| gpu.enter().unwrap()) {
                         None => (entry as *mut f64).write(7.0),
                         Some(_current) => other
                             .stream

@@ -24,12 +24,12 @@ fn large(job: &Job) -> usize {
 }
 
 fn four_large_exchanges_on_branches_of_one_graph_finish(job: &Job) -> Outcome {
-    let card = job.needs_card()?;
+    let gpu = job.needs_gpu()?;
     job.needs_all_pairs()?;
     job.each_way(|transport| {
         for kinds in [[Kind::Plan; 4], KINDS].into_iter().filter(|_| transport == Transport::Ipc) {
             let mut fronts = kinds.map(|kind| Front::new(job, kind, large(job)));
-            let (trunk, event) = (OwnedStream::new(card).unwrap(), OwnedEvent::new(card).unwrap());
+            let (trunk, event) = (OwnedStream::new(gpu).unwrap(), OwnedEvent::new(gpu).unwrap());
             let follow =
                 |later: Stream, earlier: Stream| event.record(earlier).and_then(|()| later.wait_for(*event));
             let fork_and_join = || -> Result<()> {
@@ -38,10 +38,10 @@ fn four_large_exchanges_on_branches_of_one_graph_finish(job: &Job) -> Outcome {
                 }
                 fronts.iter().try_for_each(|front| follow(*trunk, front.array.stream))
             };
-            let graph = Graph::capture(card, *trunk, fork_and_join).unwrap();
+            let graph = Graph::capture(gpu, *trunk, fork_and_join).unwrap();
             for late in 0..job.size {
                 fronts.iter_mut().for_each(Front::load);
-                card.synchronize().unwrap();
+                gpu.synchronize().unwrap();
                 job.barrier();
                 job::sleep(if job.rank == late { 20 } else { 0 });
                 // SAFETY: the fronts are waited for below.
@@ -58,7 +58,7 @@ fn four_large_exchanges_on_branches_of_one_graph_finish(job: &Job) -> Outcome {
 /// Both threads pass the same handle, `cudaStreamPerThread`, and the first one's stream is held up. A ring makes one
 /// exchange on each, and the second gives the right halos only behind the first.
 fn a_round_may_begin_and_end_on_the_own_streams_of_two_threads(job: &Job) -> Outcome {
-    let card = job.needs_card()?;
+    let gpu = job.needs_gpu()?;
     job.needs_all_pairs().and(job.needs_threads())?;
     job.each_way(|_| {
         for kind in KINDS {
@@ -70,7 +70,7 @@ fn a_round_may_begin_and_end_on_the_own_streams_of_two_threads(job: &Job) -> Out
             front.begin().unwrap();
             std::thread::scope(|scope| {
                 scope.spawn(|| {
-                    let _current = card.enter().unwrap();
+                    let _current = gpu.enter().unwrap();
                     if kind == Kind::Ring { front.queue() } else { front.end() }.unwrap();
                     front.assert_right();
                 });
@@ -82,18 +82,18 @@ fn a_round_may_begin_and_end_on_the_own_streams_of_two_threads(job: &Job) -> Out
 
 /// The GPU may put two streams on one hardware queue. Giving both threads one stream makes that certain.
 fn two_threads_may_begin_in_different_orders_on_different_ranks(job: &Job) -> Outcome {
-    let card = job.needs_card()?;
+    let gpu = job.needs_gpu()?;
     job.needs_all_pairs().and(job.needs_threads())?;
     job.each_way(|_| {
         for kinds in [[Kind::Plan, Kind::Ring], [Kind::Gather, Kind::Grid]] {
-            let (queue, start) = (OwnedStream::new(card).unwrap(), &Barrier::new(2));
+            let (queue, start) = (OwnedStream::new(gpu).unwrap(), &Barrier::new(2));
             let mut fronts = kinds.map(|kind| Front::new(job, kind, 300));
             job.barrier();
             std::thread::scope(|scope| {
                 for (number, front) in fronts.iter_mut().enumerate() {
                     front.array.stream = *queue;
                     scope.spawn(move || {
-                        let _current = card.enter().unwrap();
+                        let _current = gpu.enter().unwrap();
                         for round in 0..2 {
                             front.load();
                             start.wait();

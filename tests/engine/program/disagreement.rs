@@ -48,7 +48,7 @@ fn counts_and_types_that_differ_fail_set_up_on_all_ranks(job: &Job) -> Outcome {
     assert_fails(make([17, 0][odd], Element::F64, 1), Status::Mismatch, &["17", " 0"]);
     assert_fails(make(17, [Element::F64, Element::I64][odd], 1), Status::Mismatch, &["f64", "i64"]);
     assert_fails(make(17, Element::F64, [5, 7][odd]), Status::Mismatch, &["max_components", "5", "7"]);
-    if job.card.is_some() {
+    if job.gpu.is_some() {
         let options = PlanOptions::new(Element::F64, [Memory::Device, Memory::Host][odd]);
         assert_fails(
             Plan::new(&context, 99, pair(job, 17).peers(job.rank), &options),
@@ -181,7 +181,7 @@ fn a_refused_call_changes_nothing(job: &Job) -> Outcome {
 }
 
 fn host_and_device_arrays_are_told_apart(job: &Job) -> Outcome {
-    job.needs_card()?;
+    job.needs_gpu()?;
     let mut lane = Lane::shared(job, 6);
     let (stream, mut on_host) = (lane.array.stream, [1.0; 7]);
     assert_fails(
@@ -190,7 +190,7 @@ fn host_and_device_arrays_are_told_apart(job: &Job) -> Outcome {
         &["u (", "not device memory"],
     );
     lane.run(1);
-    // The host can read the simulated card's memory.
+    // The host can read the simulated GPU's memory.
     if job.simulated {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! No wait is silent, on the host or on the card.
+//! No wait is silent, on the host or on the GPU.
 
 use haloex::{Element, Op, Plan, PlanOptions, Status, Transport};
 
@@ -64,7 +64,7 @@ fn a_wait_past_the_timeout_fails_and_leaves_all_usable(job: &Job) -> Outcome {
             waits.push((transport, lane, ring));
         }
     })?;
-    // To save time they wait side by side: first those on the card, which could hold up the others' streams.
+    // To save time they wait side by side: first those on the GPU, which could hold up the others' streams.
     for batch in waits.chunk_by_mut(|a, b| (a.0 == Transport::Ipc) == (b.0 == Transport::Ipc)) {
         std::thread::scope(|scope| {
             for (transport, lane, ring) in batch.iter_mut().filter(|_| job.rank == 0) {
@@ -110,7 +110,7 @@ fn a_peer_that_frees_its_plan_in_flight_ends_the_wait(job: &Job) -> Outcome {
     job.needs_peers()?;
     job.each_way(|_| {
         let mut lane = pair_lane(job, 6);
-        // On a card the first round then still waits when the plan is freed, and must not be cut short.
+        // On a GPU the first round then still waits when the plan is freed, and must not be cut short.
         if job.rank == 0 {
             std::thread::sleep(std::time::Duration::from_millis(100));
         }

@@ -1,4 +1,4 @@
-//! What every case has: the ranks, the card, the settings in force and the log.
+//! What every case has: the ranks, the GPU, the settings in force and the log.
 
 use std::ffi::OsString;
 use std::fmt::{Arguments, Debug};
@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
-use haloex::device::{Card, ensure_driver};
+use haloex::device::{DeviceContext, ensure_driver};
 use haloex::mpi::{self, Comm};
 use haloex::{Context, Element, Memory, PlanOptions, Ring, Status, Transport};
 use log::Level;
@@ -25,7 +25,7 @@ pub struct Job {
     pub rank: usize,
     pub size: usize,
     pub memory: Memory,
-    pub card: Option<&'static Card>,
+    pub gpu: Option<&'static DeviceContext>,
     pub simulated: bool,
 }
 
@@ -49,15 +49,17 @@ impl Job {
         if std::env::var_os("HALOEX_TIMEOUT").is_none() {
             assign("HALOEX_TIMEOUT", Some("30".as_ref()));
         }
-        if options.own_card {
+        if options.own_gpu {
             mpi::initialize(true).unwrap();
             assign(
                 "CUDA_VISIBLE_DEVICES",
-                Some((options.first_card + mpi::world_rank()).to_string().as_ref()),
+                Some((options.first_gpu + mpi::world_rank()).to_string().as_ref()),
             );
         }
-        let card =
-            (options.memory == "device").then(ensure_driver).transpose()?.map(|()| Card::select(0).unwrap());
+        let gpu = (options.memory == "device")
+            .then(ensure_driver)
+            .transpose()?
+            .map(|()| DeviceContext::select(0).unwrap());
         mpi::initialize(options.names != ["stress"]).unwrap();
         let world = Comm::world().unwrap();
         let (rank, size) = (world.rank() as usize, world.size() as usize);
@@ -67,8 +69,8 @@ impl Job {
             world,
             rank,
             size,
-            memory: card.map_or(Memory::Host, |_| Memory::Device),
-            card,
+            memory: gpu.map_or(Memory::Host, |_| Memory::Device),
+            gpu,
             simulated,
         })
     }
@@ -133,13 +135,13 @@ impl Job {
         if mpi::threads_allowed() { Ok(()) } else { Err(Skipped("this MPI does not allow threads")) }
     }
 
-    pub fn needs_card(&self) -> Result<&'static Card, Skipped> {
-        self.card.ok_or(Skipped("is about device memory"))
+    pub fn needs_gpu(&self) -> Result<&'static DeviceContext, Skipped> {
+        self.gpu.ok_or(Skipped("is about device memory"))
     }
 
-    /// Whether ranks take turns on a real card, where a round lasts a time slice.
+    /// Whether ranks take turns on a real GPU, where a round lasts a time slice.
     pub fn time_sliced(&self) -> bool {
-        self.size > 1 && !self.simulated && self.card.is_some_and(|card| !card.mps)
+        self.size > 1 && !self.simulated && self.gpu.is_some_and(|gpu| !gpu.mps)
     }
 
     /// `rounds`, or fewer where rounds are slow.
@@ -147,7 +149,7 @@ impl Job {
         if self.time_sliced() || self.simulated { rounds / 25 } else { rounds }
     }
 
-    /// The ways that work here. The simulated card's memory is fit for any MPI, unless it is hidden.
+    /// The ways that work here. The simulated GPU's memory is fit for any MPI, unless it is hidden.
     pub fn ways(&self) -> &'static [Way] {
         let readable = self.simulated && std::env::var_os("HALOEX_SIMULATED_HIDDEN").is_none();
         match self.memory {

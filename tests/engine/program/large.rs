@@ -11,7 +11,7 @@ use crate::{Case, Outcome, Skipped, cases};
 
 pub const RING: &[Case] = cases![a_ring_message_over_two_gibibytes_crosses_mpi];
 pub const PLANS: &[Case] =
-    cases![a_message_over_two_gibibytes_crosses_mpi, a_message_over_two_gibibytes_crosses_a_slab];
+    cases![a_message_over_two_gibibytes_crosses_mpi, a_message_over_two_gibibytes_crosses_a_receive_buffer];
 
 const COUNT: usize = 300_000_000;
 
@@ -67,7 +67,7 @@ impl Drop for Hollow {
 }
 
 fn a_ring_message_over_two_gibibytes_crosses_mpi(job: &Job) -> Outcome {
-    if job.size != 2 || job.card.is_some() {
+    if job.size != 2 || job.gpu.is_some() {
         return Err(Skipped("needs exactly two ranks and host memory"));
     }
     let (mut sent, mut received, other) = (Hollow::new(), Hollow::new(), 1 - job.rank);
@@ -93,7 +93,7 @@ fn available_gibibytes() -> u64 {
 }
 
 /// Rank 0 sends 300 million values to rank 1. One in every million is checked, and the last.
-fn send_over_two_gibibytes(job: &Job, through_slab: bool) -> Outcome {
+fn send_over_two_gibibytes(job: &Job, through_buffer: bool) -> Outcome {
     if job.size != 2 || job.any(available_gibibytes() < 12) {
         return Err(Skipped("needs exactly two ranks and 12 GiB of memory"));
     }
@@ -101,9 +101,9 @@ fn send_over_two_gibibytes(job: &Job, through_slab: bool) -> Outcome {
     let (mut mark, stream) = (Array::<f64>::new(job, 1), array.stream);
     mark.stream = stream;
     let mut round = 0.0;
-    let _patience = job::set(&[("HANG_REPORT", "0"), ("TIMEOUT", "280")]);
+    let _timeouts = job::set(&[("HANG_REPORT", "0"), ("TIMEOUT", "280")]);
     job.each_way(|transport| {
-        if (transport == job.near()) != through_slab {
+        if (transport == job.near()) != through_buffer {
             return;
         }
         let (all, none) = (Selection::from_boxes(vec![Block::run(0, COUNT)]), Selection::default());
@@ -134,6 +134,6 @@ fn a_message_over_two_gibibytes_crosses_mpi(job: &Job) -> Outcome {
     send_over_two_gibibytes(job, false)
 }
 
-fn a_message_over_two_gibibytes_crosses_a_slab(job: &Job) -> Outcome {
+fn a_message_over_two_gibibytes_crosses_a_receive_buffer(job: &Job) -> Outcome {
     send_over_two_gibibytes(job, true)
 }

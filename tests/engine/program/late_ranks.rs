@@ -126,7 +126,7 @@ fn a_rank_that_is_late_to_set_up_fails_it_on_all_and_the_job_ends_cleanly(job: &
     std::thread::scope(|scope| {
         for call in calls {
             scope.spawn(|| {
-                let _current = job.card.map(|card| card.enter().unwrap());
+                let _current = job.gpu.map(|gpu| gpu.enter().unwrap());
                 assert_fails(call(), Status::Timeout, &["set-up"]);
             });
         }

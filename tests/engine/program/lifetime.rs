@@ -49,24 +49,24 @@ fn plans_may_be_freed_while_a_slower_peer_still_reads(job: &Job) -> Outcome {
     })
 }
 
-/// Mappings, descriptors, threads, and KiB of heap and of the card's memory.
+/// Mappings, descriptors, threads, and KiB of heap and of the GPU's memory.
 fn usage(job: &Job) -> [i64; 5] {
-    // A slab that a peer still mapped when its plan went is freed by the next set-up.
+    // A receive buffer that a peer still mapped when its plan went is freed by the next set-up.
     drop(Lane::shared(job, 1));
     job.barrier();
     let entries = |folder: &str| std::fs::read_dir(folder).unwrap().count();
     // SAFETY: the call only reads the allocator's counters.
     let heap = unsafe { libc::mallinfo2() };
     let (mut free, mut total) = (0, 0);
-    if job.card.is_some() {
+    if job.gpu.is_some() {
         // SAFETY: a context is current, and the call writes two sizes.
         unsafe { cudarc::driver::sys::cuMemGetInfo_v2(&mut free, &mut total) }.result().unwrap();
     }
-    // Other jobs may use a real card too, so it is judged only in a long run.
-    let on_card = if job.simulated || job.options.cycles >= 1000 { total - free } else { 0 };
+    // Other jobs may use a real GPU too, so it is judged only in a long run.
+    let on_gpu = if job.simulated || job.options.cycles >= 1000 { total - free } else { 0 };
     let counts = [mappings().lines().count(), entries("/proc/self/fd"), entries("/proc/self/task")];
     job.barrier();
-    [counts[0], counts[1], counts[2], (heap.uordblks + heap.hblkhd) >> 10, on_card >> 10]
+    [counts[0], counts[1], counts[2], (heap.uordblks + heap.hblkhd) >> 10, on_gpu >> 10]
         .map(|count| count as i64)
 }
 
@@ -94,7 +94,7 @@ fn making_and_freeing_plans_leaks_nothing(job: &Job) -> Outcome {
     job.say(format_args!(
         "after {cycles} cycles, mappings, descriptors, threads, heap KiB and device KiB grew by {growth:?}: "
     ));
-    // The margins are for MPI's pools, threads that are ending, and slabs that wait for a peer to unmap them.
+    // The margins are for MPI's pools, threads that are ending, and receive buffers that wait for a peer to unmap them.
     let margins = [16, 2, 4, 2048, if job.simulated { 4 << 10 } else { 16 << 10 }];
     assert!(
         growth.iter().zip(margins).all(|(growth, margin)| *growth <= margin),
@@ -155,7 +155,7 @@ pub fn finalize_with_live_plans(job: &Job) -> Vec<(Lane, RingLane)> {
         }
     });
     let context = job.context();
-    let pinned = job.card.map(|card| haloex::device::Pinned::new(card, 1).unwrap());
+    let pinned = job.gpu.map(|gpu| haloex::device::Pinned::new(gpu, 1).unwrap());
     haloex::mpi::finalize().unwrap();
     if let Some(address) = pinned.map(|pinned| pinned.address()) {
         // SAFETY: the call only asks whether the page is mapped.

@@ -49,10 +49,10 @@ fn input_past_a_limit_is_refused(job: &Job) -> Outcome {
     Ok(())
 }
 
-/// Each slab would take 16 TiB.
+/// Each receive buffer would take 16 TiB.
 fn memory_that_runs_out_is_an_error(job: &Job) -> Outcome {
     if std::fs::read_to_string("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.trim() == "1")
-        && job.card.is_none()
+        && job.gpu.is_none()
     {
         return Err(Skipped("this machine grants any allocation"));
     }
@@ -71,12 +71,12 @@ fn memory_that_runs_out_is_an_error(job: &Job) -> Outcome {
     Ok(())
 }
 
-/// Stamps hold 16 bits of the round. Each round feeds the next, so one stale value changes the end result.
+/// Sequence flags hold 16 bits of the round. Each round feeds the next, so one stale value changes the end result.
 fn round_numbers_survive_wrap_around(job: &Job) -> Outcome {
     const ROUNDS: i64 = (1 << 16) + 100;
     job.needs_peers()?;
     if job.time_sliced() {
-        return Err(Skipped("is slow on a card that ranks take turns on"));
+        return Err(Skipped("is slow on a GPU that ranks take turns on"));
     }
     let message = Message { send: vec![1, 2], recv: vec![0, 1] };
     let web =

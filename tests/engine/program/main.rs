@@ -1,12 +1,12 @@
 //! The engine's tests on several ranks: `engine_tests host|device [<group or case>...]`.
 
 mod array;
-mod cards;
 mod checking;
 mod concurrency;
 mod departures;
 mod disagreement;
 mod front;
+mod gpus;
 mod hangs;
 mod job;
 mod lane;
@@ -73,8 +73,8 @@ const GROUPS: &[(&str, bool, &[Case])] = &[
     ("large_ring", false, large::RING),
     ("large", false, large::PLANS),
     ("tiny_shm", false, lifetime::TINY_SHM),
-    ("cards", false, cards::CASES),
-    ("sharers", false, cards::SHARERS),
+    ("gpus", false, gpus::CASES),
+    ("sharers", false, gpus::SHARERS),
     ("nvshmem", false, nvshmem::CASES),
     ("nvshmem_halves", false, nvshmem::HALVES),
 ];
@@ -97,12 +97,12 @@ pub struct Options {
     /// Ends the stress and leak cases early; they say how far they came.
     #[arg(long, default_value_t = u64::MAX)]
     seconds: u64,
-    /// Lets each rank see only the card with its own number.
+    /// Lets each rank see only the GPU with its own number.
     #[arg(long)]
-    own_card: bool,
-    /// The number of rank 0's own card. The simulated cards of tests that run side by side count as the same.
+    own_gpu: bool,
+    /// The number of rank 0's own GPU. The simulated GPUs of tests that run side by side count as the same.
     #[arg(long, default_value_t = 0)]
-    first_card: i32,
+    first_gpu: i32,
     /// The stress case's seed.
     #[arg(long, default_value_t = 1)]
     seed: u64,

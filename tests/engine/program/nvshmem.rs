@@ -1,4 +1,4 @@
-//! `nvshmem`, with direct stores and with puts. It needs the plug-in, and MPS where ranks share a card.
+//! `nvshmem`, with direct stores and with puts. It needs the plug-in, and MPS where ranks share a GPU.
 
 use std::time::Duration;
 
@@ -35,9 +35,9 @@ fn on_both_paths(job: &Job, test: impl Fn()) -> Outcome {
 }
 
 fn on_both_paths_of(job: &Job, context: &Context, test: impl Fn()) -> Outcome {
-    job.needs_card().and(job.needs_peers())?;
+    job.needs_gpu().and(job.needs_peers())?;
     if job.time_sliced() || job.simulated {
-        return Err(Skipped("needs real cards that ranks do not take turns on"));
+        return Err(Skipped("needs real GPUs that ranks do not take turns on"));
     }
     let options = PlanOptions { transports: Some("nvshmem".into()), ..job.plan_options(Element::F64, 1) };
     let peers = Web::shared(context.comm().size() as usize, 1).peers(context.comm().rank() as usize);

@@ -162,7 +162,7 @@ fn a_context_holds_the_stated_number_of_plans(job: &Job) -> Outcome {
 
 /// Other jobs may use the GPU meanwhile. They do not grow during every attempt, and a leak does.
 fn freed_exchanges_keep_no_device_memory(job: &Job) -> Outcome {
-    job.needs_card()?;
+    job.needs_gpu()?;
     job.needs_all_pairs()?;
     let used = || {
         // A receive buffer that a peer still mapped when its plan went is freed by a later set-up.

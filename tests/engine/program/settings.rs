@@ -15,15 +15,15 @@ pub const CASES: &[Case] = cases![
     lists_with_nothing_in_common_fail_on_all_ranks,
     a_bad_setting_on_one_rank_fails_all_and_is_named,
     an_mpi_that_is_not_cuda_aware_never_gets_device_memory,
-    cards_may_wait_in_different_ways,
-    ranks_on_one_card_may_fence_as_on_two,
+    gpus_may_wait_in_different_ways,
+    ranks_on_one_gpu_may_fence_as_on_two,
     non_temporal_stores_give_the_same_values,
     tuning_keeps_the_values_and_both_ends_agree,
 ];
 
 /// The best transport that reaches any peer, NVSHMEM aside.
 fn far(job: &Job) -> Transport {
-    if job.card.is_none() || haloex::mpi::cuda_aware().unwrap() { Transport::Mpi } else { Transport::Staged }
+    if job.gpu.is_none() || haloex::mpi::cuda_aware().unwrap() { Transport::Mpi } else { Transport::Staged }
 }
 
 pub fn check_transports(job: &Job, of_rank: impl Fn(usize) -> Transport) {
@@ -94,7 +94,7 @@ fn a_bad_setting_on_one_rank_fails_all_and_is_named(job: &Job) -> Outcome {
 }
 
 fn an_mpi_that_is_not_cuda_aware_never_gets_device_memory(job: &Job) -> Outcome {
-    job.needs_card().and(job.needs_peers())?;
+    job.needs_gpu().and(job.needs_peers())?;
     let _settings = job::set(&[("CUDA_AWARE", "0"), ("TRANSPORT", "mpi")]);
     assert_fails(try_plan(job), Status::Unreachable, &["not CUDA-aware", "staged"]);
     assert_fails(RingLane::periodic(job, 1).attempt(), Status::Unreachable, &["not CUDA-aware", "staged"]);
@@ -103,16 +103,16 @@ fn an_mpi_that_is_not_cuda_aware_never_gets_device_memory(job: &Job) -> Outcome 
     Ok(())
 }
 
-fn cards_may_wait_in_different_ways(job: &Job) -> Outcome {
-    job.needs_card().and(job.needs_peers())?;
+fn gpus_may_wait_in_different_ways(job: &Job) -> Outcome {
+    job.needs_gpu().and(job.needs_peers())?;
     let _settings = job::set(&[("GPU_WAIT", ["stream", "kernel"][job.rank % 2])]);
     check_transports(job, |_| Transport::Ipc);
     Ok(())
 }
 
 /// The first rank alone has the setting, and then all have it.
-fn ranks_on_one_card_may_fence_as_on_two(job: &Job) -> Outcome {
-    job.needs_card().and(job.needs_peers())?;
+fn ranks_on_one_gpu_may_fence_as_on_two(job: &Job) -> Outcome {
+    job.needs_gpu().and(job.needs_peers())?;
     for ranks in [1, job.size] {
         let fence = if job.rank < ranks { "system" } else { "auto" };
         let _settings = job::set(&[("GPU_WAIT", "kernel"), ("GPU_FENCE", fence)]);
@@ -128,7 +128,7 @@ fn ranks_on_one_card_may_fence_as_on_two(job: &Job) -> Outcome {
 /// They are otherwise used only between distant cores of some processors.
 fn non_temporal_stores_give_the_same_values(job: &Job) -> Outcome {
     job.needs_peers()?;
-    if job.card.is_some() {
+    if job.gpu.is_some() {
         return Err(Skipped("is about host memory"));
     }
     let _settings = job::set(&[("TEST_DISTANT_CORES", "1")]);
@@ -149,7 +149,7 @@ fn non_temporal_stores_give_the_same_values(job: &Job) -> Outcome {
 
 fn tuning_keeps_the_values_and_both_ends_agree(job: &Job) -> Outcome {
     if job.time_sliced() && job.size > 2 {
-        return Err(Skipped("is slow on a card that many ranks take turns on"));
+        return Err(Skipped("is slow on a GPU that many ranks take turns on"));
     }
     let web = Web::random(&mut fastrand::Rng::with_seed(3), job.size, 50);
     let options = PlanOptions { transports: Some("^nvshmem".into()), ..job.plan_options(Element::F32, 2) };

@@ -34,7 +34,7 @@ struct LongPlan {
 
 impl LongPlan {
     fn new(job: &Job) -> Self {
-        let long = if job.card.is_some() { 16 << 20 } else { 4 << 20 } / size_of::<f64>();
+        let long = if job.gpu.is_some() { 16 << 20 } else { 4 << 20 } / size_of::<f64>();
         let (rank, size, length) = (job.rank, job.size, 2 * long + job.size * SHORT);
         let run = |start, count| Selection::from_boxes(vec![Block::run(start, count)]);
         let peer = |other: usize| {
@@ -117,7 +117,7 @@ fn needs_single_copy(job: &Job) -> Outcome {
         [&raw mut copy as usize, address].map(|at| libc::iovec { iov_base: at as _, iov_len: 8 });
     // SAFETY: the call writes eight bytes, into the variable.
     let read = unsafe { libc::process_vm_readv(process as _, &local, 1, &remote, 1, 0) };
-    if job.any(job.card.is_none() && read != 8) {
+    if job.any(job.gpu.is_none() && read != 8) {
         return Err(Skipped("ranks may not read each other's memory here"));
     }
     Ok(())
@@ -148,12 +148,12 @@ fn a_plans_single_copy_mixes_with_other_rounds_and_peers(job: &Job) -> Outcome {
 
 /// Only rank 0 replays, so its peer cannot know which of its rounds run without the host.
 fn a_plans_single_copy_mixes_with_graph_replays(job: &Job) -> Outcome {
-    let card = job.needs_card()?;
+    let gpu = job.needs_gpu()?;
     needs_single_copy(job)?;
     let mut plan = LongPlan::new(job);
     plan.run_until_copied_once(job);
     let stream = plan.array.stream;
-    let graph = (job.rank == 0).then(|| Graph::capture(card, stream, || plan.whole(Op::Copy)).unwrap());
+    let graph = (job.rank == 0).then(|| Graph::capture(gpu, stream, || plan.whole(Op::Copy)).unwrap());
     for replays in [true, false, true] {
         plan.round(job, Op::Copy, |plan, op| match graph.as_ref().filter(|_| replays) {
             // SAFETY: the round is waited for.
@@ -169,7 +169,7 @@ fn one_rank_alone_may_turn_the_single_copy_off(job: &Job) -> Outcome {
     // Of three ranks, the other two would still copy once.
     let ring_copies_once = || {
         job::take_log();
-        drop(Front::new(job, Kind::Ring, if job.card.is_some() { 200_000 } else { 1 << 19 }));
+        drop(Front::new(job, Kind::Ring, if job.gpu.is_some() { 200_000 } else { 1 << 19 }));
         job.any(job.rank == 1 && job::take_debug_log().contains("copied straight"))
     };
     assert!(ring_copies_once());

@@ -1,4 +1,4 @@
-//! The card: stream order, graphs, and kinds of device memory.
+//! The GPU: stream order, graphs, and kinds of device memory.
 
 use std::ffi::c_void;
 
@@ -34,18 +34,18 @@ fn delay(stream: Stream) {
 
 /// Each check is a copy queued straight after the round, so it also shows that later work does not overtake it.
 fn a_round_waits_for_the_work_that_makes_its_input(job: &Job) -> Outcome {
-    let card = job.needs_card()?;
+    let gpu = job.needs_gpu()?;
     job.each_way(|_| {
         let (mut lane, mut ring) = (Lane::shared(job, 300), RingLane::periodic(job, 300));
         let (own, other, loaded) =
-            (lane.array.stream, OwnedStream::new(card).unwrap(), OwnedEvent::new(card).unwrap());
+            (lane.array.stream, OwnedStream::new(gpu).unwrap(), OwnedEvent::new(gpu).unwrap());
         ring.run(1);
         delay(own);
         lane.load();
         loaded.record(own).unwrap();
         lane.plan.begin(&lane.array.field(1, 301), *other, Some(*loaded)).unwrap();
         lane.end(Op::Add).unwrap();
-        card.synchronize().unwrap();
+        gpu.synchronize().unwrap();
 
         (lane.array.stream, ring.array.stream) = (Stream::DEFAULT, Stream::DEFAULT);
         delay(Stream::DEFAULT);
@@ -57,7 +57,7 @@ fn a_round_waits_for_the_work_that_makes_its_input(job: &Job) -> Outcome {
 
 /// A round on a free stream must not pass the one before it, which is held up on another.
 fn rounds_on_changing_streams_keep_their_order(job: &Job) -> Outcome {
-    job.needs_card()?;
+    job.needs_gpu()?;
     job.each_way(|_| {
         let (mut lane, mut ring) = (Lane::shared(job, 300), RingLane::periodic(job, 300));
         let (mut for_lane, mut for_ring) =
@@ -78,7 +78,7 @@ fn rounds_on_changing_streams_keep_their_order(job: &Job) -> Outcome {
 /// `replays` replays of one captured round, with new data each, and plain rounds at random between them.
 pub fn replay_plan<T: Sample>(job: &Job, lane: &mut Lane<T>, replays: usize) {
     let (stream, mut common) = (lane.array.stream, fastrand::Rng::with_seed(5));
-    let graph = Graph::capture(job.card.unwrap(), stream, || lane.queue(Op::Add)).unwrap();
+    let graph = Graph::capture(job.gpu.unwrap(), stream, || lane.queue(Op::Add)).unwrap();
     for _ in 0..replays {
         lane.load();
         // SAFETY: the lane waits for its stream below.
@@ -94,7 +94,7 @@ fn replay_ring(job: &Job, fields: usize, count: usize, replays: usize) {
         (RingLane::<f64>::new(job, RING_TAG, fields, count), fastrand::Rng::with_seed(5));
     let stream = ring.array.stream;
     ring.run(1);
-    let graph = Graph::capture(job.card.unwrap(), stream, || ring.queue()).unwrap();
+    let graph = Graph::capture(job.gpu.unwrap(), stream, || ring.queue()).unwrap();
     for _ in 0..replays {
         ring.load();
         // SAFETY: the ring's array waits for its stream before it is freed.
@@ -106,7 +106,7 @@ fn replay_ring(job: &Job, fields: usize, count: usize, replays: usize) {
 }
 
 fn graph_replays_mix_with_plain_rounds(job: &Job) -> Outcome {
-    job.needs_card()?;
+    job.needs_gpu()?;
     job.each_way(|transport| {
         if transport == Transport::Ipc {
             replay_plan(job, &mut Lane::shared(job, 300), job.many(1000));
@@ -117,19 +117,19 @@ fn graph_replays_mix_with_plain_rounds(job: &Job) -> Outcome {
 }
 
 fn a_transport_that_cannot_be_captured_says_so(job: &Job) -> Outcome {
-    let card = job.needs_card()?;
+    let gpu = job.needs_gpu()?;
     job.needs_peers()?;
     let _settings = job::set(&[("TRANSPORT", "staged")]);
     let (mut lane, mut ring) = (Lane::shared(job, 6), RingLane::periodic(job, 6));
     ring.run(1);
     ring.array.settle();
     assert_fails(
-        Graph::capture(card, lane.array.stream, || lane.queue(Op::Add)),
+        Graph::capture(gpu, lane.array.stream, || lane.queue(Op::Add)),
         Status::Unsupported,
         &["staged", "graph"],
     );
     assert_fails(
-        Graph::capture(card, ring.array.stream, || ring.queue()),
+        Graph::capture(gpu, ring.array.stream, || ring.queue()),
         Status::Unsupported,
         &["staged", "graph"],
     );
@@ -138,12 +138,12 @@ fn a_transport_that_cannot_be_captured_says_so(job: &Job) -> Outcome {
     Ok(())
 }
 
-/// Three fields of this many `f64` skip the slab where they can, and take several steps through it where not.
+/// Three fields of this many `f64` skip the receive buffer where they can, and take several steps through it where not.
 const LONG: usize = 180_000;
 
 /// Only the odd ranks have them, so each kind also meets ordinary memory.
 fn managed_and_pooled_memory_work(job: &Job) -> Outcome {
-    job.needs_card()?;
+    job.needs_gpu()?;
     job.each_way(|transport| {
         let count = if transport == Transport::Ipc { LONG } else { 5000 };
         let (mut lane, mut ring) = (Lane::shared(job, 300), RingLane::<f64>::new(job, RING_TAG, 3, count));
@@ -168,7 +168,7 @@ fn long_ring_messages_follow_reallocated_arrays(job: &Job) -> Outcome {
         job::take_log();
         ring.run(1);
         let is_direct = job::take_debug_log().contains("copied straight into the arrays");
-        assert_eq!(is_direct, job.card.is_some() && job.size > 1 && count >= LONG, "{fields} x {count}");
+        assert_eq!(is_direct, job.gpu.is_some() && job.size > 1 && count >= LONG, "{fields} x {count}");
     }
     Ok(())
 }

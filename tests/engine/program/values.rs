@@ -270,8 +270,8 @@ fn plans_run_at_once_from_several_threads(job: &Job) -> Outcome {
         let (context, options) = (job.context(), job.plan_options(Element::F64, 1));
         let mut lanes: [Lane; 3] =
             [3, 40, 500].map(|count| Lane::new(job, &context, Web::shared(job.size, count), &options));
-        // Streams may share a queue on the card, so no wait may be queued ahead of a pack that a peer needs.
-        let begun = std::sync::Barrier::new(if job.card.is_some() { lanes.len() } else { 1 });
+        // Streams may share a queue on the GPU, so no wait may be queued ahead of a pack that a peer needs.
+        let begun = std::sync::Barrier::new(if job.gpu.is_some() { lanes.len() } else { 1 });
         let rounds = |lane: &mut Lane| {
             for _ in 0..job.many(200) {
                 lane.begin().unwrap();
@@ -297,9 +297,9 @@ fn a_peer_can_end_before_this_rank_calls_again(job: &Job) -> Outcome {
     })
 }
 
-/// On a real card these take more blocks than may wait at once.
+/// On a real GPU these take more blocks than may wait at once.
 fn long_messages_of_every_form_are_exact(job: &Job) -> Outcome {
-    let most = if job.card.is_some() && !job.simulated { 600_000 } else { 20_000 };
+    let most = if job.gpu.is_some() && !job.simulated { 600_000 } else { 20_000 };
     let mut random = fastrand::Rng::with_seed(11);
     job.each_way(|_| {
         let web = Web::random(&mut random, job.size, most);

@@ -1,6 +1,6 @@
 //! The ranks, the GPU, the transports that work here, and arrays in the job's memory.
 
-use haloex::device::{Buffer, Card, OwnedStream, Stream};
+use haloex::device::{Buffer, DeviceContext, OwnedStream, Stream};
 use haloex::mpi::{self, Comm};
 use haloex::{Element, Field, Memory, Span};
 
@@ -12,7 +12,7 @@ pub struct Job {
     pub ring_comm: Comm,
     pub rank: usize,
     pub size: usize,
-    pub gpu: Option<&'static Card>,
+    pub gpu: Option<&'static DeviceContext>,
     pub simulated: bool,
     stream: Option<OwnedStream>,
 }
@@ -22,7 +22,7 @@ pub type Way = (&'static str, &'static str);
 
 impl Job {
     pub fn start(on_device: bool) -> haloex::Result<Self> {
-        let gpu = on_device.then(|| Card::select(0)).transpose()?;
+        let gpu = on_device.then(|| DeviceContext::select(0)).transpose()?;
         mpi::initialize(true).unwrap();
         let world = Comm::world().unwrap();
         Ok(Self {

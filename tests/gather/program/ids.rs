@@ -232,7 +232,7 @@ pub fn points_that_no_other_rank_has_may_change_between_begin_and_end(job: &Job)
 }
 
 pub fn a_captured_round_replays_with_new_data(job: &Job) {
-    let Some(card) = job.card else { return };
+    let Some(gpu) = job.gpu else { return };
     let (ids, stream, mut random) = (line(job), job.stream(0), Rng::with_seed(2));
     let serial = Serial::new(&ids, job.rank);
     let mut gather = Gather::new(&job.context, &ids[job.rank], &job.options::<f32>(2)).unwrap();
@@ -243,7 +243,7 @@ pub fn a_captured_round_replays_with_new_data(job: &Job) {
         .iter()
         .any(|peer| [Transport::Staged, Transport::Mpi].contains(&peer.transport));
     let graph =
-        Graph::capture(card, stream, || gather.exchange(&mut array.field(2), Op::Add, Forward, stream));
+        Graph::capture(gpu, stream, || gather.exchange(&mut array.field(2), Op::Add, Forward, stream));
     assert_eq!(graph.is_err(), needs_host, "{graph:?}");
     for replay in graph.iter().flat_map(|graph| [graph; 3]) {
         let input = serial.input(2, &mut random);

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::fmt::Debug;
 
 use fastrand::Rng;
-use haloex::device::{self, Buffer, Card, OwnedStream, Stream};
+use haloex::device::{self, Buffer, DeviceContext, OwnedStream, Stream};
 use haloex::mpi::{self, Comm};
 use haloex::{Context, Field, Memory, PlanOptions, Span, Value};
 
@@ -13,7 +13,7 @@ pub struct Job {
     pub context: Context,
     pub rank: usize,
     pub size: usize,
-    pub card: Option<&'static Card>,
+    pub gpu: Option<&'static DeviceContext>,
     streams: Vec<OwnedStream>,
 }
 
@@ -24,20 +24,20 @@ impl Job {
             println!("skipped: {why}");
             std::process::exit(77);
         }
-        let card = on_device.then(|| Card::select(0).unwrap());
+        let gpu = on_device.then(|| DeviceContext::select(0).unwrap());
         mpi::initialize(false).unwrap();
         std::panic::set_hook(Box::new(|panic| {
             eprintln!("rank {}: {panic}", mpi::world_rank());
             mpi::abort(1);
         }));
         let world = Comm::world().unwrap();
-        let streams = card.iter().flat_map(|card| [0, 1].map(|_| OwnedStream::new(card).unwrap())).collect();
+        let streams = gpu.iter().flat_map(|gpu| [0, 1].map(|_| OwnedStream::new(gpu).unwrap())).collect();
         let (rank, size) = (world.rank() as usize, world.size() as usize);
-        Self { context: Context::new(&world).unwrap(), rank, size, card, streams }
+        Self { context: Context::new(&world).unwrap(), rank, size, gpu, streams }
     }
 
     pub fn options<T: Value>(&self, max_components: usize) -> PlanOptions {
-        let memory = if self.card.is_some() { Memory::Device } else { Memory::Host };
+        let memory = if self.gpu.is_some() { Memory::Device } else { Memory::Host };
         PlanOptions { max_components, ..PlanOptions::new(T::ELEMENT, memory) }
     }
 
@@ -47,16 +47,13 @@ impl Job {
     }
 
     pub fn array<T: Sample>(&self, values: &[T]) -> Array<T> {
-        Array {
-            host: values.to_vec(),
-            device: self.card.map(|card| (card, Buffer::with(card, values).unwrap())),
-        }
+        Array { host: values.to_vec(), device: self.gpu.map(|gpu| (gpu, Buffer::with(gpu, values).unwrap())) }
     }
 }
 
 pub struct Array<T> {
     host: Vec<T>,
-    device: Option<(&'static Card, Buffer)>,
+    device: Option<(&'static DeviceContext, Buffer)>,
 }
 
 impl<T: Sample> Array<T> {
@@ -94,15 +91,15 @@ impl<T: Sample> Array<T> {
 
     pub fn put(&mut self, values: &[T]) {
         self.host.copy_from_slice(values);
-        if let Some((card, buffer)) = &self.device {
-            card.synchronize().and_then(|()| buffer.write(values)).unwrap();
+        if let Some((gpu, buffer)) = &self.device {
+            gpu.synchronize().and_then(|()| buffer.write(values)).unwrap();
         }
     }
 
     #[track_caller]
     pub fn assert_holds(&mut self, expected: &[T], case: impl Debug) {
-        if let Some((card, buffer)) = &self.device {
-            card.synchronize().and_then(|()| buffer.read(&mut self.host)).unwrap();
+        if let Some((gpu, buffer)) = &self.device {
+            gpu.synchronize().and_then(|()| buffer.read(&mut self.host)).unwrap();
         }
         assert_eq!(self.host.len(), expected.len());
         for (position, (found, expected)) in self.host.iter().zip(expected).enumerate() {

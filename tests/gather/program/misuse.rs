@@ -93,7 +93,7 @@ pub fn a_gather_for_any_type_names_what_differs(job: &Job) {
     let mut doubles = job.array(&[1f64; 2]);
     let mut mixed = if is_first { doubles.field(1) } else { u.field(1) };
     let outcome = gather.exchange(&mut mixed, Op::Add, Forward, stream).and_then(|()| gather.wait());
-    assert_disagrees(outcome, if job.card.is_some() { "" } else { "f64" });
+    assert_disagrees(outcome, if job.gpu.is_some() { "" } else { "f64" });
 }
 
 /// A rank may hear of a peer's failure before it sees the cause itself.

@@ -42,8 +42,8 @@ impl<'a, R: Reduce> AllReduce<'a, R> {
         let result = match work.gpu {
             None if R::IN_PLACE_ON_HOST => Place::Values,
             None => Place::Host(vec![0.0; work.problem.length()]),
-            Some(gpu) if work.problem.ends_on_host() => Place::Pinned(Pinned::new(gpu.card, bytes)?),
-            Some(gpu) => Place::Device(Buffer::new(gpu.card, bytes)?),
+            Some(gpu) if work.problem.ends_on_host() => Place::Pinned(Pinned::new(gpu.context, bytes)?),
+            Some(gpu) => Place::Device(Buffer::new(gpu.context, bytes)?),
         };
         Ok(Self { work, way, result })
     }

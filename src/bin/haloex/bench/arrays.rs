@@ -52,15 +52,15 @@ impl Workload<'_> {
 impl<'a> Arrays<'a> {
     pub fn new(problem: &'a Problem, components: usize, gpu: Option<&'a Gpu>) -> Result<Self> {
         let size = problem.length() * components;
-        let store = if let Some(Gpu { card, .. }) = gpu {
+        let store = if let Some(Gpu { context, .. }) = gpu {
             // A sum changes what the next round sends. Copies take turns on two arrays for the same effect.
             let arrays = (0..if problem.op == Op::Add { 1 } else { 2 })
-                .map(|_| Buffer::new(card, size * size_of::<f64>()));
+                .map(|_| Buffer::new(context, size * size_of::<f64>()));
             Store::Device {
                 arrays: arrays.collect::<Result<_>>()?,
-                initial: Buffer::with(card, &problem.initial)?,
-                expected: Buffer::with(card, &problem.expected)?,
-                wrong: Buffer::with(card, &[0i32])?,
+                initial: Buffer::with(context, &problem.initial)?,
+                expected: Buffer::with(context, &problem.expected)?,
+                wrong: Buffer::with(context, &[0i32])?,
             }
         } else {
             let mut values = Vec::new();

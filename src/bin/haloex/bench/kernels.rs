@@ -1,7 +1,7 @@
 //! This rank's GPU, and the plain kernels of `csrc/bench/baseline.cu`.
 
 use haloex::Result;
-use haloex::device::{Card, Image, Kernel, OwnedStream, Stream};
+use haloex::device::{DeviceContext, Image, Kernel, OwnedStream, Stream};
 
 static IMAGE: Image = Image {
     ptx: include_str!("../../../../csrc/ptx/baseline.ptx"),
@@ -66,15 +66,15 @@ pub struct GroupPass {
 }
 
 pub struct Gpu {
-    pub card: &'static Card,
+    pub context: &'static DeviceContext,
     /// The solver's stream.
     pub stream: OwnedStream,
     kernels: &'static [Kernel],
 }
 
 impl Gpu {
-    pub fn new(card: &'static Card) -> Result<Self> {
-        Ok(Self { card, stream: OwnedStream::new(card)?, kernels: card.load(&IMAGE)? })
+    pub fn new(context: &'static DeviceContext) -> Result<Self> {
+        Ok(Self { context, stream: OwnedStream::new(context)?, kernels: context.load(&IMAGE)? })
     }
 
     /// Queues a kernel with one thread for each of `batch.count` entries.

@@ -83,7 +83,7 @@ impl Sampler<'_, '_> {
     /// Collective.
     pub fn capture(&mut self, exchange: &mut dyn Exchange, rounds: usize) -> Result<Graph> {
         let gpu = self.arrays.gpu.ok_or_else(|| Error::new(Status::Unsupported, "graphs need a GPU"))?;
-        self.job.agree(Graph::capture(gpu.card, *gpu.stream, || self.issue(exchange, rounds)))
+        self.job.agree(Graph::capture(gpu.context, *gpu.stream, || self.issue(exchange, rounds)))
     }
 
     fn replay(&self, graph: &Graph) -> Result<()> {

@@ -111,7 +111,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let gpu = job.gpu.as_ref().map(|gpu| GpuReport {
         name: job.gpu_name.clone(),
         ranks_per_gpu: job.ranks_per_gpu,
-        mps: gpu.card.mps,
+        mps: gpu.context.mps,
         copy_bytes_per_second: baselines.copy_rate,
     });
     let nodes =

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use haloex::device::{Buffer, Card, Stream};
+use haloex::device::{Buffer, DeviceContext, Stream};
 use haloex::{Error, Field, Result, Status, Value};
 
 pub trait Number: Value + PartialEq + Debug {}
@@ -22,7 +22,7 @@ pub struct Array<T> {
 }
 
 impl<T: Number> Array<T> {
-    pub fn new(gpu: Option<&'static Card>, length: usize) -> Result<Self> {
+    pub fn new(gpu: Option<&'static DeviceContext>, length: usize) -> Result<Self> {
         let device = gpu.map(|gpu| Buffer::new(gpu, length * size_of::<T>())).transpose()?;
         Ok(Self { host: vec![T::default(); length], device, fault: Ok(()) })
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 
-use haloex::device::{Card, Stream};
+use haloex::device::{DeviceContext, Stream};
 use haloex::gather::{Direction, Gather};
 use haloex::grid::{Axis, Grid, RankOrder};
 use haloex::{Context, Halo, Op, PlanOptions, Result, Ring, Span};
@@ -24,7 +24,7 @@ pub const SMALL: usize = 37;
 pub struct Trial<'a> {
     pub context: &'a Context,
     pub options: &'a PlanOptions,
-    pub gpu: Option<&'static Card>,
+    pub gpu: Option<&'static DeviceContext>,
     pub rounds: u32,
     /// Values per peer in a large round.
     pub large: usize,

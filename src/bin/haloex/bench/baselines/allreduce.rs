@@ -16,7 +16,8 @@ pub struct MpiSum<'a> {
 impl<'a> MpiSum<'a> {
     pub fn new(work: Workload<'a>, staged: bool) -> Result<Self> {
         let gpu = work.gpu.filter(|_| staged);
-        let staging = gpu.map(|gpu| Pinned::new(gpu.card, 2 * work.problem.payload_bytes(1))).transpose()?;
+        let staging =
+            gpu.map(|gpu| Pinned::new(gpu.context, 2 * work.problem.payload_bytes(1))).transpose()?;
         Ok(Self { work, staging })
     }
 }

@@ -20,7 +20,7 @@ pub fn upload_indices(gpu: &Gpu, messages: &[Message], length: Option<usize>) ->
         indices.iter().for_each(|&index| uses[index as usize] = uses[index as usize].saturating_add(1));
         indices.iter_mut().filter(|index| uses[**index as usize] > 1).for_each(|index| *index = !*index);
     }
-    Buffer::with(gpu.card, &indices)
+    Buffer::with(gpu.context, &indices)
 }
 
 /// Each message's entries among those of all.
@@ -70,8 +70,8 @@ impl Side {
         let messages = if matches!(task, Task::Pack) { &problem.sends } else { &problem.recvs };
         let (total, on_gpu) = (total(messages), if work.is_ring() { &[] } else { messages.as_slice() });
         let bytes = total * work.components * size_of::<f64>();
-        let buffer = Buffer::new(gpu.card, if work.is_ring() { 0 } else { bytes })?;
-        let pinned = staged.then(|| Pinned::new(gpu.card, bytes)).transpose()?;
+        let buffer = Buffer::new(gpu.context, if work.is_ring() { 0 } else { bytes })?;
+        let pinned = staged.then(|| Pinned::new(gpu.context, bytes)).transpose()?;
         let address = pinned.as_ref().map_or(buffer.address(), Pinned::address);
         // A ring's fields travel one by one.
         let transfers = match work.is_ring() {
@@ -138,9 +138,9 @@ impl<'a> Messages<'a> {
             outgoing: Side::new(gpu, work, Task::Pack, staged)?,
             incoming: incoming.collect::<Result<_>>()?,
             streams: peers
-                .map(|_| Ok((OwnedStream::new(gpu.card)?, OwnedEvent::new(gpu.card)?)))
+                .map(|_| Ok((OwnedStream::new(gpu.context)?, OwnedEvent::new(gpu.context)?)))
                 .collect::<Result<_>>()?,
-            ready: OwnedEvent::new(gpu.card)?,
+            ready: OwnedEvent::new(gpu.context)?,
             sends: Requests::default(),
             recvs: Requests::default(),
         })

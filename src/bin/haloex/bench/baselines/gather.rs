@@ -49,10 +49,10 @@ impl Passes {
             None => (groups.count().div_ceil(Kernel::THREADS as usize), groups.count() * work.components),
         };
         let buffers = [
-            Buffer::with(gpu.card, &vec![0.0f64; sums])?,
-            Buffer::with(gpu.card, &groups.starts)?,
-            Buffer::with(gpu.card, &groups.points)?,
-            Buffer::with(gpu.card, &tiles)?,
+            Buffer::with(gpu.context, &vec![0.0f64; sums])?,
+            Buffer::with(gpu.context, &groups.starts)?,
+            Buffer::with(gpu.context, &groups.points)?,
+            Buffer::with(gpu.context, &tiles)?,
         ];
         let [sums, starts, points, tiles] = buffers.each_ref().map(Buffer::address);
         let arguments = GroupPass {

@@ -90,7 +90,7 @@ impl Exchange for Launches<'_> {
 
 /// The bytes read plus written in a second of the slowest rank's copies, while all ranks copy. Collective.
 pub fn copy_rate(job: &Job, gpu: &Gpu) -> Result<f64> {
-    let buffer = job.agree(Buffer::new(gpu.card, 2 * COPY_BYTES))?;
+    let buffer = job.agree(Buffer::new(gpu.context, 2 * COPY_BYTES))?;
     let time = |copies: usize| {
         job.world.barrier()?;
         let start = Instant::now();

@@ -61,7 +61,7 @@ fn check_sharing(job: &Job) -> Result<()> {
     let share = std::env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
         .ok()
         .and_then(|text| text.trim().parse::<f64>().ok());
-    let (ranks, mps) = (job.ranks_per_gpu, job.gpu.as_ref().is_some_and(|gpu| gpu.card.mps));
+    let (ranks, mps) = (job.ranks_per_gpu, job.gpu.as_ref().is_some_and(|gpu| gpu.context.mps));
     if ranks == 1 || mps && share.is_some_and(|share| share * ranks as f64 <= 100.0) {
         return Ok(());
     }

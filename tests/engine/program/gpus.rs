@@ -1,5 +1,5 @@
-//! Awkward cards: ranks that each see only their own, no peer access, and driver calls that fail.
-//! These cases need the simulated driver's switches, and `--own-card`.
+//! Awkward GPUs: ranks that each see only their own, no peer access, and driver calls that fail.
+//! These cases need the simulated driver's switches, and `--own-gpu`.
 
 use haloex::{Element, Op, Plan, Status, Transport};
 
@@ -11,23 +11,23 @@ use crate::web::Web;
 use crate::{Case, Outcome, Skipped, cases};
 
 pub const CASES: &[Case] = cases![
-    ranks_that_each_see_one_card_use_ipc,
-    cards_without_peer_access_fall_back_and_say_so,
+    ranks_that_each_see_one_gpu_use_ipc,
+    gpus_without_peer_access_fall_back_and_say_so,
     a_rank_that_cannot_share_its_memory_falls_back,
-    a_rank_without_a_card_fails_set_up_on_all,
-    a_full_card_fails_set_up_on_all,
+    a_rank_without_a_gpu_fails_set_up_on_all,
+    a_full_gpu_fails_set_up_on_all,
     a_failed_launch_is_passed_on_to_the_peers,
 ];
 
-/// The simulated cards must report MPS, and no other test may use them.
-pub const SHARERS: &[Case] = cases![a_rank_with_a_card_of_its_own_does_not_share_the_waiting_blocks];
+/// The simulated GPUs must report MPS, and no other test may use them.
+pub const SHARERS: &[Case] = cases![a_rank_with_a_gpu_of_its_own_does_not_share_the_waiting_blocks];
 
 fn needs_switches(job: &Job) -> Outcome {
     job.needs_peers()?;
-    if job.simulated && job.options.own_card {
+    if job.simulated && job.options.own_gpu {
         Ok(())
     } else {
-        Err(Skipped("needs a simulated card for each rank"))
+        Err(Skipped("needs a simulated GPU for each rank"))
     }
 }
 
@@ -35,15 +35,15 @@ fn on_rank_1(job: &Job, name: &str, value: &str) -> Option<job::Settings> {
     (job.rank == 1).then(|| job::set(&[(name, value)]))
 }
 
-fn ranks_that_each_see_one_card_use_ipc(job: &Job) -> Outcome {
+fn ranks_that_each_see_one_gpu_use_ipc(job: &Job) -> Outcome {
     needs_switches(job)?;
     check_transports(job, |_| Transport::Ipc);
     Ok(())
 }
 
-fn a_rank_with_a_card_of_its_own_does_not_share_the_waiting_blocks(job: &Job) -> Outcome {
+fn a_rank_with_a_gpu_of_its_own_does_not_share_the_waiting_blocks(job: &Job) -> Outcome {
     needs_switches(job)?;
-    // A ring meets only its neighbours, so the other ranks count as sharers until they have taken their cards.
+    // A ring meets only its neighbours, so the other ranks count as sharers until they have taken their GPUs.
     let _first = job.ring(Element::F64, job::RING_TAG);
     job.barrier();
     for kind in KINDS {
@@ -54,7 +54,7 @@ fn a_rank_with_a_card_of_its_own_does_not_share_the_waiting_blocks(job: &Job) ->
     Ok(())
 }
 
-fn cards_without_peer_access_fall_back_and_say_so(job: &Job) -> Outcome {
+fn gpus_without_peer_access_fall_back_and_say_so(job: &Job) -> Outcome {
     needs_switches(job)?;
     let _settings = job::set(&[("SIMULATED_PEER_ACCESS", "0")]);
     check_transports(job, |_| Transport::Staged);
@@ -75,18 +75,18 @@ fn a_rank_that_cannot_share_its_memory_falls_back(job: &Job) -> Outcome {
     Ok(())
 }
 
-fn a_rank_without_a_card_fails_set_up_on_all(job: &Job) -> Outcome {
+fn a_rank_without_a_gpu_fails_set_up_on_all(job: &Job) -> Outcome {
     needs_switches(job)?;
     let (context, options) = (job.context(), job.plan_options(Element::F64, 1));
     let make = || Plan::new(&context, 2, Web::shared(job.size, 1).peers(job.rank), &options);
-    // A new thread has no card.
+    // A new thread has no GPU.
     let made =
         if job.rank == 1 { std::thread::scope(|scope| scope.spawn(make).join().unwrap()) } else { make() };
     assert_fails(made, Status::Device, &["rank 1", "no CUDA context"]);
     Ok(())
 }
 
-fn a_full_card_fails_set_up_on_all(job: &Job) -> Outcome {
+fn a_full_gpu_fails_set_up_on_all(job: &Job) -> Outcome {
     needs_switches(job)?;
     let (web, settings) = (Web::shared(job.size, 100_000), on_rank_1(job, "SIMULATED_MEMORY_MIB", "1"));
     let made = Plan::new(&job.context(), web.length, web.peers(job.rank), &job.plan_options(Element::F64, 1));
