@@ -113,7 +113,7 @@ pub trait Value: Sync + sealed::Sealed + Copy + Default + From<i16> + Send + 'st
         self.fold(other, op)
     }
 
-    /// The value that `op` leaves any other unchanged by.
+    /// The identity of `op`: folding it into a value leaves that value unchanged.
     fn identity(op: Op) -> Self;
 }
 

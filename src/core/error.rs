@@ -65,7 +65,7 @@ impl Error {
         &self.message
     }
 
-    /// The same failure, for a later call on what it ruined.
+    /// The same failure again, for a later call on the exchange that it ended.
     #[cold]
     pub(crate) fn recalled(&self) -> Self {
         Self { message: format!("{} (an earlier failure; free it)", self.message), ..*self }

@@ -11,7 +11,7 @@ use super::error::{Result, ensure};
 use super::limits::{MAX_COMPONENTS, MAX_SEPARATE_ARRAYS};
 use super::strand::Strand;
 
-/// All that the checks of a field depend on, so that an equal one need not be checked again.
+/// Everything that the checks of a field depend on. A field with an equal identity need not be checked again.
 pub(crate) type Identity = (Array, [usize; 4], Element);
 
 /// An array with one or more components, or an array for each, borrowed for one call.

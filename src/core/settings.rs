@@ -27,7 +27,7 @@ pub const SETTINGS: &[&str] = &[
     "HALOEX_NVSHMEM_PLUGIN",
 ];
 
-/// Names that begin so after `HALOEX_` belong to module files, build scripts and haloex's own tests.
+/// Names with these prefixes after `HALOEX_` belong to module files, build scripts and haloex's own tests.
 const NOT_SETTINGS: &[&str] =
     &["ROOT", "DIR", "HOME", "PREFIX", "VERSION", "LIB", "INC", "BUNDLE", "SIMULATED_", "STRESS_", "TEST_"];
 

@@ -23,7 +23,7 @@ pub(crate) struct Strand {
 /// The map from positions to places on a strand's lattice.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Gaps {
-    /// The last of them is taken to have no end.
+    /// The last dimension is taken to have no end.
     dimensions: &'static [Dimension],
     /// Position `p` is element `first + p * step` of those dimensions.
     first: usize,
@@ -124,7 +124,7 @@ impl Gaps {
 pub(crate) struct Remapped<T>(Vec<(usize, Gaps, T)>);
 
 impl<T> Remapped<T> {
-    /// A round's arrays may all differ, so as many are kept.
+    /// Each array of a round may have other gaps, so this keeps as many entries as a round can have arrays.
     const KEPT: usize = super::limits::MAX_SEPARATE_ARRAYS;
 
     pub(crate) const fn new() -> Self {

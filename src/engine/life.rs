@@ -91,7 +91,8 @@ impl<W: Work> Engine<W> {
         self.call_on(Some(stream), call, admit, run)
     }
 
-    /// As [`Engine::call`], but a call without a stream leaves the GPU alone. So must the other half of its round.
+    /// As [`Engine::call`], but a call without a stream leaves the GPU alone. If a `begin` has none, neither may its
+    /// `end`.
     #[inline(always)]
     pub(crate) fn call_on(
         &mut self,

@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn transports_have_the_same_names_as_in_settings() {
         for &transport in crate::core::Transport::ALL {
-            // SAFETY: the text lasts for ever.
+            // SAFETY: the text is static, so it outlives any use of the pointer.
             let name = unsafe { CStr::from_ptr(haloex_transport_name(transport as i32)) };
             assert_eq!(name.to_str(), Ok(transport.name()));
         }

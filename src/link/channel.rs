@@ -19,7 +19,8 @@ pub(crate) const LONGEST_PIECE: usize = 1 << 30;
 /// A wait looks for the peer's farewell once in this many polls, so that a quick round never does.
 const POLLS_PER_LOOK: u8 = 64;
 
-/// A receive that MPI has begun cannot be taken back. One into the solver's array gets this long to end.
+/// MPI cannot cancel a receive that has begun. If it writes into the solver's array, a failed rank waits this long
+/// for it.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
 /// A piece that has been received.
@@ -180,8 +181,8 @@ impl Channel {
         if self.lending && self.received() { self.ensure_lender_stayed().map(|()| true) } else { Ok(true) }
     }
 
-    /// MPI reads a lent array when the receiver asks for it. A peer that has given up by then has the array in use
-    /// again, and has said so before.
+    /// MPI reads a lent array only when the receiver asks for it. A peer that has failed by then is using the array
+    /// again, so its message is void. Its farewell, which it sent first, says so.
     fn ensure_lender_stayed(&self) -> Result<()> {
         match self.ledger.farewell()? {
             Some(theirs) if (1..=self.ledger.own().taken).contains(&theirs.lent) => {

@@ -44,7 +44,8 @@ impl Shape {
         Self((element as u64) << 2 << COMPONENT_BITS | components as u64)
     }
 
-    /// That of a round on `u`. For a grid's fields it has no components, and those that are left out go above the type:
+    /// The shape of a round on `u`. For a grid's fields it has no components, and those that are left out go above
+    /// the type:
     /// the first 31 as they are, and the others scrambled into them.
     #[inline]
     pub(crate) fn of_field(u: &Field) -> Self {

@@ -5,11 +5,11 @@ use crate::core::element::with_op;
 use crate::core::{HostAddress, Op, Value};
 use crate::sys::os::cache;
 
-/// How far ahead a message's lines are asked for. They come from another core, and the loads of an
+/// How far ahead a message's lines are prefetched. They come from another core, and the loads of an
 /// index list leave the processor too little room to look ahead by itself.
 const AHEAD_BYTES: usize = 2048;
 
-/// Asks for the start of `message`, and returns what asks for the line ahead of a slot.
+/// Prefetches the start of `message`, and returns a function that prefetches the line ahead of a slot.
 #[inline(always)]
 fn look_ahead<T, const FOR_WRITING: bool>(message: &[T]) -> impl Fn(usize) + use<T, FOR_WRITING> {
     let (start, bytes) = (message.as_ptr() as usize, size_of_val(message));
@@ -38,7 +38,7 @@ impl Selection {
         });
     }
 
-    /// As [`Selection::pack`], past the caches.
+    /// As [`Selection::pack`], with non-temporal stores, which bypass the caches.
     ///
     /// # Safety
     /// [`cache::finish_streaming`] must come before any use of `message`.

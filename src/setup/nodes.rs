@@ -27,7 +27,7 @@ fn allowed(group: &Group) -> [bool; 2] {
     if allowed == [false; 2] { [true; 2] } else { allowed }
 }
 
-/// Each rank's `own`, which is not negative.
+/// Gathers every rank's value of `own`, which may not be negative.
 fn from_all(bootstrap: &Bootstrap, own: i64) -> Result<Vec<i64>> {
     let mut values = bootstrap.agree(filled(bootstrap.comm.size() as usize, 0))?;
     values[bootstrap.comm.rank() as usize] = own;
@@ -81,7 +81,8 @@ pub(crate) fn find_nodes(group: &Group) -> Result<(Node, Vec<usize>)> {
         let invited = ranks.len();
         ranks.retain(|rank| opened[*rank as usize] != 0);
         match segment {
-            // Those who were locked out of a descriptor may yet open a name, so all try again.
+            // A rank that could not open the segment through `/proc` may still open it by name, so all ranks try
+            // again.
             Ok(segment) if access == Access::Name || ranks.len() == invited => {
                 joined = Some((segment, ranks))
             }

@@ -38,7 +38,7 @@ impl DeviceLinks {
             if !std::mem::replace(&mut needs_host, true) {
                 self.mark(stream)?;
             }
-            // SAFETY: the caller keeps the parts.
+            // SAFETY: the caller keeps each part valid, and leaves it alone, until the exchange has run.
             unsafe { self.links[side.link].queue_arrays(side, bytes, stream) }?;
         }
         // A graph may be replayed when the arrays' mappings are long gone, so it uses the receive buffer.
@@ -46,7 +46,7 @@ impl DeviceLinks {
         if announced {
             self.find_arrays(stepper, signalled, round)?;
         }
-        // SAFETY: the caller keeps the parts.
+        // SAFETY: the caller keeps each part valid, and leaves it alone, until the exchange has run.
         unsafe { self.step_through(stepper, signalled, announced, round) }?;
         self.links.pending.extend(
             sides

@@ -35,7 +35,7 @@ struct Shared {
     doorbells: Vec<DeviceAddress>,
 }
 
-/// Whoever holds one waits for the GPU before dropping it.
+/// Queued kernels use this memory, so its owner waits for the GPU before dropping it.
 pub(super) struct Device {
     pub(super) gpu: &'static DeviceContext,
     kernels: Kernels,
@@ -133,7 +133,8 @@ impl Device {
 
     fn next_ticket(&mut self) {
         self.arguments.ticket = self.arguments.ticket.checked_add(1).unwrap_or_else(|| {
-            // Words that a long array left would pass for new when their ticket comes again.
+            // A longer array may have left words behind, which would look new once the ticket number wraps round to
+            // theirs.
             self.words(self.opened.len()).iter().for_each(|word| word.store(0, Relaxed));
             1
         });

@@ -21,7 +21,7 @@ pub struct Binding {
     pub rank_count: i32,
 }
 
-/// Where launchers say a process's place on its node. Slurm's comes last, because under another
+/// The variables in which launchers give a process's place on its node. Slurm's comes last, because under another
 /// launcher it is that of the launcher's own daemon.
 const NODE_RANK_VARIABLES: [&str; 5] = [
     "OMPI_COMM_WORLD_LOCAL_RANK",

@@ -12,7 +12,7 @@ use crate::core::error::{ensure, failure};
 use crate::core::{DeviceAddress, Result, VERSION};
 use crate::sys::gpu::{Registration, Stream};
 
-/// Whoever holds one waits for the GPU before dropping it.
+/// Queued kernels use this memory, so its owner waits for the GPU before dropping it.
 pub(crate) struct Nvshmem {
     // This goes before the pairing in `signals`, whose pages it pins.
     pub(crate) _monitor: Registration,

@@ -1,4 +1,4 @@
-//! How far a peer's core is, which decides whether a message is written past the caches.
+//! How far a peer's core is, which decides whether a message is written with non-temporal stores.
 
 use std::sync::atomic::AtomicU64;
 
@@ -7,7 +7,7 @@ use crate::sys::os::cache;
 /// Whether the peer's core is far from this one. Ranks may be moved, so it is measured now and then.
 #[derive(Debug)]
 pub(super) struct Distance {
-    /// This runs from 0, for surely near, to `SURE`.
+    /// The score runs from 0, for a core that is surely near, to `SURE`, for one that is surely far.
     votes: u8,
     rounds: u8,
     /// Tests set this, since they cannot choose their processor or their cores.

@@ -132,7 +132,7 @@ impl HostLink for MpiLink {
     unsafe fn lend(&mut self, parts: &[HostAddress], bytes: usize) -> Result<()> {
         self.post()?;
         (self.stage, self.channel.lending) = (Stage::MessageWhileLending, true);
-        // SAFETY: the caller keeps the parts.
+        // SAFETY: the caller keeps each part valid, and leaves it alone, until the exchange has run.
         if bytes <= EAGER_BYTES { unsafe { self.send_parts(parts, bytes) } } else { Ok(()) }
     }
 

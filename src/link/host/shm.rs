@@ -17,10 +17,10 @@ const FLAG_BYTES: usize = 128;
 /// A message this short shares its flag's cache line, and crosses between cores in one transfer.
 const INLINE_BYTES: usize = 56;
 
-/// This much of the next round's message is taken from the peer's cache while this round's wait lasts.
+/// While this round waits, it prefetches for writing this many bytes of the next round's message.
 const CLAIMED_BYTES: usize = 8 << 10;
 
-/// This much of a message is asked for as soon as its flag is seen.
+/// This many bytes of a message are prefetched as soon as its flag is seen.
 const FETCHED_BYTES: usize = 1 << 10;
 
 /// A shorter message is always written through the cache.

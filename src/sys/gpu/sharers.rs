@@ -69,7 +69,8 @@ impl Sharers {
     pub(crate) fn of(uuid: [u8; 16]) -> Self {
         let on_node =
             NODE_SIZE_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
-        // Those that have decided are counted first, so that one who joins meanwhile is counted twice, not never.
+        // The ranks that have taken a GPU are counted first. One that joins meanwhile is then counted twice, which is
+        // safe, and is never missed.
         let undecided = on_node.unwrap_or(0).saturating_sub(holders(ANY_GPU));
         Self { present: holders(uuid).max(1), undecided }
     }

@@ -47,14 +47,15 @@ impl Comm {
     /// `MPI_COMM_WORLD`.
     pub fn world() -> Result<Self> {
         ensure_running()?;
-        // SAFETY: the constant never changes.
+        // SAFETY: this reads one of MPI's predefined constants, which nothing ever writes.
         Self::adopt(unsafe { sys::RSMPI_COMM_WORLD }, Disposal::Borrowed)
     }
 
     /// Borrows the communicator with this Fortran handle.
     pub fn from_fortran(handle: i32) -> Result<Self> {
         ensure_running()?;
-        // SAFETY: MPI runs. Open MPI gives a zero for a handle that it does not know.
+        // SAFETY: the call needs only that MPI is running, which was checked above. Open MPI gives a zero for a
+        // handle that it does not know.
         let (raw, null, unknown) =
             unsafe { (sys::RSMPI_Comm_f2c(handle), sys::RSMPI_COMM_NULL, std::mem::zeroed()) };
         ensure!(

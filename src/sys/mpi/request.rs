@@ -18,7 +18,7 @@ unsafe impl Send for Request {}
 
 impl Default for Request {
     fn default() -> Self {
-        // SAFETY: the constant never changes.
+        // SAFETY: this reads one of MPI's predefined constants, which nothing ever writes.
         Self(unsafe { sys::RSMPI_REQUEST_NULL })
     }
 }

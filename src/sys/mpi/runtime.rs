@@ -59,7 +59,7 @@ pub fn finalize() -> Result<()> {
         return Ok(());
     }
     world_rank();
-    // SAFETY: MPI runs.
+    // SAFETY: the call needs only that MPI is running, which was checked above.
     check("MPI_Finalize", unsafe { sys::MPI_Finalize() }).map(|()| process::set_ending())
 }
 
@@ -67,7 +67,7 @@ pub fn finalize() -> Result<()> {
 pub fn abort(code: i32) -> ! {
     let code = if code & 0xff == 0 { 1 } else { code };
     if ensure_running().is_ok() {
-        // SAFETY: MPI runs.
+        // SAFETY: the call needs only that MPI is running, which was checked above.
         unsafe { sys::MPI_Abort(sys::RSMPI_COMM_WORLD, code) };
     }
     std::process::exit(code)
@@ -101,13 +101,13 @@ pub(crate) fn highest_tag() -> i32 {
 
 /// `MPI_PROC_NULL`.
 pub fn no_rank() -> i32 {
-    // SAFETY: the constant never changes.
+    // SAFETY: this reads one of MPI's predefined constants, which nothing ever writes.
     unsafe { sys::RSMPI_PROC_NULL }
 }
 
 /// Whether several threads may be in MPI at once.
 pub fn threads_allowed() -> bool {
-    // SAFETY: the constant never changes.
+    // SAFETY: this reads one of MPI's predefined constants, which nothing ever writes.
     running() && query(sys::MPI_Query_thread) == unsafe { sys::RSMPI_THREAD_MULTIPLE }
 }
 

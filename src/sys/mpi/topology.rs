@@ -12,7 +12,7 @@ impl Comm {
         let (raw, mut kind, mut dimensions) = (self.handle.raw()?, 0, 0);
         // SAFETY: the communicator is live, and the call writes one integer.
         check("MPI_Topo_test", unsafe { sys::MPI_Topo_test(raw, &mut kind) })?;
-        // SAFETY: the constant never changes.
+        // SAFETY: this reads one of MPI's predefined constants, which nothing ever writes.
         if kind != unsafe { sys::RSMPI_CART } {
             return Ok(None);
         }

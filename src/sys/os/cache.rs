@@ -1,4 +1,5 @@
-//! Hints that move a message between two cores sooner. None changes what is read or written.
+//! Prefetches and non-temporal stores, which move a message between two cores sooner. None changes what is read or
+//! written.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
@@ -9,10 +10,10 @@ use crate::core::Value;
 
 const LINE_BYTES: usize = 64;
 
-/// Taking a line from a core behind the same cache is quicker than this; from any other, slower.
+/// Taking a line from a core that shares a cache with this one is quicker than this, and from any other it is slower.
 const DISTANT: Duration = Duration::from_nanos(55);
 
-/// Asks for the line at `address`, which need not be valid.
+/// Prefetches the line at `address`, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch<const FOR_WRITING: bool>(address: usize) {
     processor::prefetch::<FOR_WRITING>(address);

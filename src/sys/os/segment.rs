@@ -128,7 +128,7 @@ impl Segment {
         Ok((segment, invitation, ticket))
     }
 
-    /// Stands in for a segment where there is no peer to share it with.
+    /// Private memory that stands in for a segment where there is no peer to share one with.
     pub(crate) fn private(bytes: usize) -> Result<Self> {
         let mapping = Mapping::private(bytes)?;
         MAPPED.fetch_add(1, Relaxed);
