@@ -101,6 +101,16 @@ impl Array {
         .unwrap()
     }
 
+    /// Lets `make` turn the values on the device into new ones on the host, which then take their place.
+    pub fn through_host(
+        &mut self,
+        make: impl FnOnce(Span, Span) -> haloex::Result<()>,
+    ) -> haloex::Result<()> {
+        let on_host = Span { data: self.host.as_mut_ptr().cast(), size: Some(self.host.len()) };
+        make(self.whole(), on_host)?;
+        self.device.iter().try_for_each(|buffer| buffer.write(&self.host))
+    }
+
     /// Writes [`REUSED`] everywhere, as a solver may once a call has failed.
     pub fn reuse(&mut self) {
         self.host.fill(REUSED);

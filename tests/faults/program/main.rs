@@ -151,8 +151,7 @@ impl Campaign {
     /// Memory that a peer still mapped is given back at a later set-up, so each way makes one first.
     fn segments_at_rest(&mut self) -> usize {
         for way in (0..self.job.ways().len()).rev() {
-            let scenario =
-                Scenario { front: Front::Grid, way: Some(way), ..Scenario::random(&self.job, 0, false) };
+            let scenario = Scenario::plain(&self.job, Front::Grid, way, 10);
             self.rehearse(&scenario, &mut Problem::new(&self.job, &scenario));
         }
         verdict::segments()
@@ -182,6 +181,7 @@ fn main() {
     }
     let (mut seed, mut done) = (options.seed, 0);
     while done < options.scenarios
+        && campaign.broken == 0
         && (campaign.job.gather(started.elapsed().as_secs() as i64)[0] as u64) < options.seconds
     {
         seed = (seed..).find(|seed| is_wanted(&Scenario::random(&campaign.job, *seed, false).front)).unwrap();

@@ -59,6 +59,8 @@ pub struct Scenario {
     pub components: usize,
     /// Whether `HALOEX_TIMEOUT` is set, even if the scenario must not reach it.
     pub sets_timeout: bool,
+    /// Whether `HALOEX_CHECK` is set.
+    pub checks: bool,
     pub tunes: bool,
     pub rounds: usize,
     /// Whether a round is `begin` and `end`, and not one call.
@@ -94,16 +96,18 @@ impl Scenario {
             seed,
             front,
             way: Some(random.usize(..=job.ways().len())).filter(|way| *way < job.ways().len()),
-            entries: match random.u32(..80) {
-                0 | 1 if front == Front::Ring => COPIED_ONCE,
-                0 if front == Front::Grid => COPIED_ONCE << if job.gpu.is_some() { 2 } else { 0 },
-                2..=7 => 12_000,
-                8..=15 => 4000,
-                16..=29 => 600,
+            entries: match random.u32(..240) {
+                0..4 if front == Front::Ring => COPIED_ONCE,
+                0..2 if front == Front::Grid && job.gpu.is_none() => COPIED_ONCE,
+                0 if front == Front::Grid => 4 * COPIED_ONCE,
+                4..20 => 12_000,
+                20..44 => 4000,
+                44..90 => 600,
                 _ => random.usize(1..20),
             },
             components: random.usize(1..=3),
             sets_timeout: random.u32(..3) > 0,
+            checks: front.can_tune() && random.u32(..10) == 0,
             tunes: front.can_tune() && random.u32(..6) == 0,
             rounds: random.usize(1..=4),
             split: front != Front::Ring && random.bool(),
@@ -131,6 +135,7 @@ impl Scenario {
             way: Some(way),
             entries,
             components: 2,
+            checks: false,
             tunes: false,
             rounds: 2,
             split: false,

@@ -138,6 +138,12 @@ impl Subject {
                 // SAFETY: the spans are parts of the array, which is kept until no rank can use it.
                 unsafe { ring.exchange(&halos, count, prev as i32, next as i32, stream) }
             }
+            (Self::Allreduce(context), _) if job.gpu.is_some() && components == 1 => {
+                // SAFETY: both spans are the array's, and the call has finished with them when it returns.
+                array.through_host(|values, result| unsafe {
+                    context.allreduce_device(Element::F64, values, result, Memory::Host, Op::Add, stream)
+                })
+            }
             (subject @ Self::Allreduce(_), _) => subject.reduce(job, array.whole()),
             (Self::Ring(_), _) => unreachable!("a ring is made from a ring's input"),
         }
