@@ -25,6 +25,8 @@ pub struct Field<'a> {
     /// Unless it is empty, it holds an array for each component in place of `whole`.
     separate: Cow<'a, [Array]>,
     components: usize,
+    /// The components of the whole call, of which a window has only some.
+    width: usize,
     element: Element,
     /// Unless it is 0, the separate arrays are the fields of a grid, which together are one component. Position
     /// `f << field_shift | p` of it is entry `p` of field `f`.
@@ -170,6 +172,7 @@ impl<'a> Field<'a> {
             skipped: 0,
             separate,
             components,
+            width: components,
             element,
             field_shift: 0,
             borrow: PhantomData,
@@ -217,6 +220,18 @@ impl<'a> Field<'a> {
     pub(crate) fn strands(&self) -> impl Iterator<Item = usize> + Clone {
         let count = if self.field_shift == 0 { self.components } else { self.separate.len() };
         (0..count).filter(|index| self.field_shift == 0 || !self.separate[*index].is_absent())
+    }
+
+    /// The components of the whole call. Ranks compare this, since the windows of unequal arrays can be alike.
+    #[inline]
+    pub(crate) fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The same array, standing in for `window` in a round.
+    #[inline]
+    pub(crate) fn in_place_of(self, window: &Field) -> Self {
+        Self { width: window.width, ..self }
     }
 
     /// The one array of all components, or one for each.

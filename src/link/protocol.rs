@@ -50,7 +50,7 @@ impl Shape {
     #[inline]
     pub(crate) fn of_field(u: &Field) -> Self {
         if u.field_shift() == 0 {
-            return Self::of_round(u.components(), u.element());
+            return Self::of_round(u.width(), u.element());
         }
         let absent = u.absent();
         let scrambled = (absent >> SUBSET_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SUBSET_BITS);

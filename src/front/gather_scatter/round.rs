@@ -199,6 +199,7 @@ impl Rounds {
         };
         // SAFETY: there is room for `max_components`, and only this value's calls use it, one after the other.
         unsafe { Field::from_raw(u.element(), address as _, None, u.components(), self.slots) }
+            .map(|partials| partials.in_place_of(u))
     }
 
     /// Does `stage` to an admitted `u`, and with `and_local` folds the local groups too.

@@ -3,7 +3,7 @@
 use haloex::gather::Direction::{Forward, Transposed};
 use haloex::gather::{Gather, make_unique};
 use haloex::grid::{Axis, Grid, RankOrder};
-use haloex::{Error, Op, Result, Status};
+use haloex::{Error, Op, PeerLayout, Result, Status, Transport};
 
 use crate::job::Job;
 
@@ -94,6 +94,14 @@ pub fn a_gather_for_any_type_names_what_differs(job: &Job) {
     let mut mixed = if is_first { doubles.field(1) } else { u.field(1) };
     let outcome = gather.exchange(&mut mixed, Op::Add, Forward, stream).and_then(|()| gather.wait());
     assert_disagrees(outcome, if job.gpu.is_some() { "" } else { "f64" });
+
+    // Both arrays start with the same first window.
+    let mut gather = create(&options).unwrap();
+    let by_length = |peer: &PeerLayout| matches!(peer.transport, Transport::Mpi | Transport::Staged);
+    if job.gpu.is_none() || !gather.layout(Forward).peers.iter().any(by_length) {
+        let outcome = gather.exchange(&mut u.field(if is_first { 2 } else { 3 }), Op::Add, Forward, stream);
+        assert_disagrees(outcome.and_then(|()| gather.wait()), "components is");
+    }
 }
 
 /// A rank may hear of a peer's failure before it sees the cause itself.
