@@ -1,11 +1,9 @@
 // A plan's round: `push` packs for all peers and signals; `fold` waits and folds; `whole` does both.
 // The tables come from src/pattern/tiles.rs.
 #pragma once
-#include "link.cuh"
-#include "ops.cuh"
+#include "flagged.cuh"
 
 constexpr u32 NONE = 0xffffffffu;
-constexpr u32 UNROLL = 4; // A thread has this many loads in flight.
 
 struct Tile {
     char *address;
@@ -13,13 +11,6 @@ struct Tile {
     u32 message_count, count, link, list, first, start;
     u32 extent[2];
     u32 stride[3];
-    u32 slot;
-};
-
-struct Source {
-    char *address;
-    u64 half_bytes;
-    u32 message_count; // This is 0 for the rank's own value.
     u32 slot;
 };
 
@@ -39,25 +30,24 @@ struct Round {
     Table sends, receives;
     const Group *groups;
     const Source *sources;
-    const Link *links;
-    State *state;
-    u64 shape;
-    u32 group_count, link_count;
-    u32 system; // Whether some observer is not on this GPU.
-    u32 op;     // This is 0 in a kernel that waits and leaves the folding to the next.
-    PlanArrays u;
+    Peers peers;
+    u32 group_count;
+    u32 op; // This is 0 in a kernel that waits and leaves the folding to the next.
+    Arrays u;
 };
 
-// A thread's walk over a table. A team takes one component of one tile at a time.
-template <class Bits> struct Cursor {
+// A thread's walk over a table. A team takes one component of one tile at a time. A `Word` holds one value.
+template <class Word> struct Cursor {
     u32 item, entry, count; // At the end, `count` is 0.
     u32 positions[UNROLL];  // Those of `entry`, `entry + Team::size()` and so on, or NONE where there is none.
     u32 component;
-    Bits *values; // Where the value of `entry` lies in the message.
+    Word *values; // Where the value of `entry` lies in the message.
 
     __device__ Cursor(const Table &table, u32 components, u64 round) : item(Team::number()), entry(Team::lane()) {
         load(table, components, round);
     }
+
+    __device__ u32 link(const Table &table, u32 components) const { return table.tiles[item / components].link; }
 
     __device__ void advance(const Table &table, u32 components, u64 round) {
         entry += UNROLL * Team::size();
@@ -74,7 +64,7 @@ template <class Bits> struct Cursor {
         const Tile tile = table.tiles[item / components];
         count = tile.count;
         component = item % components;
-        values = reinterpret_cast<Bits *>(tile.address + (round & 1) * tile.half_bytes);
+        values = reinterpret_cast<Word *>(tile.address + (round & 1) * tile.half_bytes);
         values += u64(component) * tile.message_count + tile.slot + entry;
 #pragma unroll
         for (u32 i = 0, at = entry; i < UNROLL; ++i, at += Team::size()) {
@@ -91,41 +81,71 @@ template <class Bits> struct Cursor {
     }
 };
 
-// Returns true in the block that signals. Unless the round is `live`, nothing is written.
+// Only the kernels for a grid of several FIELDS look up each entry's field, since that would slow all others.
+template <class Bits, class Fabric> __device__ inline auto entries(const Arrays &u, u32 component) {
+    if constexpr (Fabric::FIELDS) {
+        return Entries<Bits>{u.component<Bits>(component), u};
+    } else {
+        return u.component<Bits>(component);
+    }
+}
+
+template <class Bits, bool FLAGGED> struct Words {
+    typedef Bits Word;
+};
+
+template <class Bits> struct Words<Bits, true> {
+    typedef Pair Word;
+};
+
+template <class Bits, class Fabric> using CursorOf = Cursor<typename Words<Bits, Fabric::FLAGGED>::Word>;
+
+// Returns true in the block that finishes last. Unless the round is `live`, nothing is written.
 template <class Bits, class Fabric> __device__ inline bool push(const Round &args, u64 round, bool live) {
-    for (Cursor<Bits> next(args.sends, args.u.components, round); next.count != 0;) {
-        const Cursor<Bits> at = next;
-        const auto u = args.u.component<Bits>(at.component);
+    const Peers &peers = args.peers;
+    CursorOf<Bits, Fabric> next(args.sends, args.u.components, round);
+    // A link's flag follows its message, unless that has flags inside.
+    if (Fabric::FLAGGED && live && blockIdx.x == 0) publish_all<Fabric>(peers, round);
+    while (next.count != 0) {
+        const auto at = next;
+        const auto u = entries<Bits, Fabric>(args.u, at.component);
         Bits values[UNROLL];
 #pragma unroll
         for (u32 i = 0; i < UNROLL; ++i) values[i] = at.positions[i] != NONE ? u[at.positions[i]] : 0;
         next.advance(args.sends, args.u.components, round);
 #pragma unroll
         for (u32 i = 0; i < UNROLL; ++i) {
-            if (at.positions[i] != NONE && live) at.values[i * Team::size()] = values[i];
+            if (at.positions[i] == NONE || !live) continue;
+            if constexpr (Fabric::FLAGGED) {
+                send_flagged(at.values + i * Team::size(), values[i], round);
+            } else {
+                at.values[i * Team::size()] = values[i];
+            }
         }
-        const u32 link = Fabric::PUTS && next.item != at.item ? args.sends.tiles[at.item / args.u.components].link : NONE;
-        if (link != NONE && live) Fabric::put(args.links[link], at.values - at.entry, at.count * sizeof(Bits));
+        const u32 link = Fabric::PUTS && next.item != at.item ? at.link(args.sends, args.u.components) : NONE;
+        if (link != NONE && live) Fabric::put(peers.links[link], at.values - at.entry, at.count * sizeof(Bits));
     }
-    if (!finishes_last(args.state, args.system) || !live) return false;
-    if (threadIdx.x == 0 || threadIdx.x < args.link_count) fence(args.system);
-    for (u32 link = threadIdx.x; link < args.link_count; link += blockDim.x) {
-        publish<Fabric>(args.links[link], round, args.shape);
+    const bool system = !Fabric::FLAGGED && peers.system;
+    if (!finishes_last(peers.state, system) || !live) return false;
+    if (!Fabric::FLAGGED) {
+        if (first_link() == 0 || first_link() < peers.count) fence(system);
+        publish_all<Fabric>(peers, round);
     }
-    if (threadIdx.x == 0) fresh(args.state->round) = round;
+    // With flags inside, this only says that every block has read its entries, which the count has shown.
+    if (first_link() == 0) fresh(peers.state->round) = round;
     return true;
 }
 
 template <class Bits, class Fabric> __device__ inline void push(const Round &args) {
-    const u64 round = args.state->round + 1;
-    push<Bits, Fabric>(args, round, is_live(args.state, round));
+    const u64 round = args.peers.state->round + 1;
+    push<Bits, Fabric>(args, round, is_live(args.peers.state, round));
 }
 
-template <class Type> __device__ inline void fold_tiles(const Round &args, u64 round, Cursor<typename Type::Bits> next) {
+template <class Type, class Fabric> __device__ inline void fold_tiles(const Round &args, u64 round, Cursor<typename Type::Bits> next) {
     typedef typename Type::Bits Bits;
     while (next.count != 0) {
         const Cursor<Bits> at = next;
-        const auto u = args.u.component<Bits>(at.component);
+        const auto u = entries<Bits, Fabric>(args.u, at.component);
         Bits own[UNROLL], received[UNROLL];
 #pragma unroll
         for (u32 i = 0; i < UNROLL; ++i) {
@@ -140,7 +160,30 @@ template <class Type> __device__ inline void fold_tiles(const Round &args, u64 r
     }
 }
 
-template <class Type> __device__ inline void fold_groups(const Round &args, u64 round) {
+// The same for messages that have flags inside.
+template <class Type, class Fabric> __device__ inline void fold_tiles(const Round &args, u64 round, Cursor<Pair> at) {
+    typedef typename Type::Bits Bits;
+    for (; at.count != 0; at.advance(args.receives, args.u.components, round)) {
+        const auto u = entries<Bits, Fabric>(args.u, at.component);
+        const u32 link = at.link(args.receives, args.u.components);
+        Bits own[UNROLL];
+        Pair pairs[UNROLL];
+#pragma unroll
+        for (u32 i = 0; i < UNROLL; ++i) {
+            if (at.positions[i] != NONE) pairs[i] = load_pair(at.values + i * Team::size());
+            own[i] = at.positions[i] != NONE && args.op != COPY ? u[at.positions[i]] : 0;
+        }
+#pragma unroll
+        for (u32 i = 0; i < UNROLL; ++i) {
+            if (at.positions[i] == NONE) continue;
+            Bits received;
+            if (!take_flagged(received, pairs[i], at.values + i * Team::size(), args.peers, link, round)) return;
+            u[at.positions[i]] = Type::fold(own[i], received, args.op);
+        }
+    }
+}
+
+template <class Type, class Fabric> __device__ inline void fold_groups(const Round &args, u64 round) {
     typedef typename Type::Bits Bits;
     // The last teams have the fewest tiles, so groups are dealt from that end.
     const u32 batches = (args.group_count + Team::size() - 1) / Team::size();
@@ -148,53 +191,36 @@ template <class Type> __device__ inline void fold_groups(const Round &args, u64 
         const u32 index = item / args.u.components * Team::size() + Team::lane(), component = item % args.u.components;
         if (index >= args.group_count) continue;
         const Group group = args.groups[index];
-        Bits *entry = &args.u.component<Bits>(component)[group.position];
-        Bits result = 0;
-        for (u32 first = 0; first < group.count; first += UNROLL) {
-            Bits values[UNROLL];
-            bool skipped[UNROLL];
-#pragma unroll
-            for (u32 i = 0; i < UNROLL; ++i) {
-                const Source source = args.sources[group.first + (first + i < group.count ? first + i : first)];
-                const Bits *message = reinterpret_cast<Bits *>(source.address + (round & 1) * source.half_bytes);
-                values[i] = *(source.message_count ? message + u64(component) * source.message_count + source.slot : entry);
-                skipped[i] = first + i >= group.count || (!source.message_count && args.op == COPY);
-            }
-#pragma unroll
-            for (u32 i = 0; i < UNROLL; ++i) {
-                if (!skipped[i]) result = first + i == 0 ? values[i] : Type::fold(result, values[i], args.op);
-            }
+        const auto u = entries<Bits, Fabric>(args.u, component);
+        Bits result;
+        if (!fold_sources<Type, Fabric::FLAGGED>(result, u[group.position], args.sources + group.first, group.count, args.peers,
+                                         round, component, args.op)) {
+            return;
         }
-        *entry = result;
+        u[group.position] = result;
     }
 }
 
 // Every block waits for every peer before it writes, so a failed round leaves `u` as it was.
 // With `packing`, it also waits until this rank's other blocks have read all that they send.
 template <class Type, class Fabric> __device__ inline void fold(const Round &args, u64 round, bool failed, bool packing) {
-    const Cursor<typename Type::Bits> first(args.receives, args.u.components, round);
-    while (packing && args.link_count == 0 && threadIdx.x == 0 && load_acquire(&args.state->round, false) != round) {}
-    Wait wait{args.state, round, args.system != 0};
-    for (u32 index = threadIdx.x; index < args.link_count && !failed; index += blockDim.x) {
-        wait.watch<Fabric>(args.links[index], round, args.shape, packing);
-    }
-    if (!wait.succeeded(failed) || args.op == 0) return;
-    for (u32 index = threadIdx.x; blockIdx.x == 0 && index < args.link_count; index += blockDim.x) {
-        silence_doorbell(args.links[index], round);
-    }
-    fold_tiles<Type>(args, round, first);
-    fold_groups<Type>(args, round);
+    const Peers &peers = args.peers;
+    const CursorOf<typename Type::Bits, Fabric> first(args.receives, args.u.components, round);
+    while (packing && peers.count == 0 && threadIdx.x == 0 && load_acquire(&peers.state->round, false) != round) {}
+    if (!wait_for_all<Fabric>(peers, round, failed, packing, args.op != 0) || args.op == 0) return;
+    fold_tiles<Type, Fabric>(args, round, first);
+    fold_groups<Type, Fabric>(args, round);
 }
 
 template <class Type, class Fabric> __device__ inline void fold(const Round &args) {
-    fold<Type, Fabric>(args, args.state->round, args.state->failed != 0, false);
+    fold<Type, Fabric>(args, args.peers.state->round, args.peers.state->failed != 0, false);
 }
 
 // If it folds, all its blocks must fit on the GPU at once.
 template <class Type, class Fabric> __device__ inline void whole(const Round &args) {
-    const u64 round = args.state->round + 1;
-    const bool live = is_live(args.state, round), signals = push<typename Type::Bits, Fabric>(args, round, live);
-    if (live && (signals || args.op != 0)) fold<Type, Fabric>(args, round, false, !signals);
+    const u64 round = args.peers.state->round + 1;
+    const bool live = is_live(args.peers.state, round), last = push<typename Type::Bits, Fabric>(args, round, live);
+    if (live && (last || args.op != 0)) fold<Type, Fabric>(args, round, false, !last);
 }
 
 // The kernels of one fabric, in the order of `Phase::index` in src/engine/kernels.rs.

@@ -56,7 +56,7 @@ struct Stores {
     __device__ static void put(const Link &, const void *, u64) {}
     __device__ static void signal(const Link &, u64 *word, u64 flag) { fresh(*word) = flag; }
     __device__ static void settle(const Link &, u64 *, u64) {}
-    static constexpr bool PUTS = false;
+    static constexpr bool PUTS = false, FLAGGED = false, FIELDS = false;
 };
 
 // Up to 256 threads that work together. A kernel that waits has few blocks, of several teams each.
@@ -87,7 +87,7 @@ template <class Fabric> __device__ inline void publish(const Link &link, u64 rou
 }
 
 // Ends the exchange, and tells the host why.
-__device__ inline void fail(Monitor *monitor, u64 seen, u64 expected, State *state, u64 round) {
+HALOEX_RARE void fail(Monitor *monitor, u64 seen, u64 expected, State *state, u64 round) {
     fresh(state->failed) = round;
     fresh(monitor->seen) = seen;
     fresh(monitor->expected) = expected;
@@ -95,66 +95,78 @@ __device__ inline void fail(Monitor *monitor, u64 seen, u64 expected, State *sta
     fresh(monitor->fault) = 1;
 }
 
-// One block's wait for the peers of a round. Each thread watches some of the links, and then all call `succeeded`.
-struct Wait {
-    State *state;
-    u64 round; // This is the state's round. A link of a ring counts its own.
-    bool system;
-    bool slow = false, mismatched = false;
-    Monitor *released = nullptr; // The first link on which the wait was ended,
-    u64 missing = 0;             // and the flag that had not come there.
+// What can be said of a thread's wait, as bits. None is set if the message came soon, and was right.
+constexpr u32 SLOW = 1, FAILED = 2;
 
-    // Waits for the peer's message, and with `packing` for this rank's own to be out.
-    template <class Fabric> __device__ void watch(const Link &link, u64 link_round, u64 shape, bool packing) {
-        u64 *word = link.flags + (link_round & 1) * FLAG_SPACING;
-        const u64 expected = flag_of(link_round, shape);
-        const bool timed = link.timed && blockIdx.x == 0;
-        const u64 since = timed ? nanoseconds() : 0;
-        bool doubts = false, ended = false;
-        u64 seen;
-        for (u32 polls = 1;; ++polls) {
-            packing = packing && load_acquire(&state->round, false) != round;
-            seen = packing ? ~expected : load_acquire(word, system);
-            if ((seen ^ expected) >> SHAPE_BITS == 0 || ended) break;
-            if (polls % SLOW_POLLS == 0) {
-                slow = true;
-                fresh(link.monitor->waiting) = link_round;
-                if (doubts) ended = !gives_up_too_late();
-                doubts = fresh(link.monitor->release) || fresh(state->failed);
-                if (doubts) fresh(state->doubted) = round, full_fence();
-            }
+// A message can come just as the host ends the wait, and some blocks then see it while others do not. The first
+// block to finish a slow wait decides for all, so that an array is either folded whole or left as it was.
+__device__ inline bool agrees_to_give_up(State *state, u64 round, bool gives_up) {
+    const u64 before = fresh(state->verdict), own = 2 * round + gives_up;
+    const u64 first = before / 2 == round ? before : atomicCAS(&state->verdict, before, own);
+    return (first / 2 == round ? first : own) & 1;
+}
+
+// Reads a peer's flag. While `packing`, this rank's own message is not out yet, and no flag counts.
+template <class Fabric> __device__ inline u64 look(u64 *word, u64 expected, State *state, u64 round, bool system, bool &packing) {
+    packing = packing && load_acquire(&state->round, false) != round;
+    // Data that has flags inside needs no order from this one, and an acquiring load would empty the nearest cache.
+    return packing ? ~expected : Fabric::FLAGGED ? fresh(*word) : load_acquire(word, system);
+}
+
+// The whole of `watch`, for a wait that is timed or slow, or that finds a wrong shape.
+HALOEX_RARE u32 watch_closely(Monitor *monitor, bool timed, u64 *word, u64 link_round, u64 shape, State *state, u64 round, bool packing) {
+    const u64 expected = flag_of(link_round, shape), since = timed ? nanoseconds() : 0;
+    bool slow = false, doubts = false, ended = false;
+    u64 seen;
+    for (u32 polls = 1;; ++polls) {
+        seen = look<Stores>(word, expected, state, round, true, packing);
+        if ((seen ^ expected) >> SHAPE_BITS == 0 || ended) break;
+        if (polls % SLOW_POLLS == 0) {
+            slow = true;
+            fresh(monitor->waiting) = link_round;
+            if (doubts) ended = agrees_to_give_up(state, round, true);
+            doubts = fresh(monitor->release) || fresh(state->failed);
+            if (doubts) fresh(state->doubted) = round, full_fence();
         }
-        if (timed) fresh(link.monitor->waited_ns) = fresh(link.monitor->waited_ns) + nanoseconds() - since;
-        if (slow) fresh(link.monitor->waiting) = 0;
+    }
+    if (timed) fresh(monitor->waited_ns) = fresh(monitor->waited_ns) + nanoseconds() - since;
+    if (slow) fresh(monitor->waiting) = 0;
+    if (seen == expected && !ended) return SLOW;
+    return fail(monitor, seen == expected ? ~expected : seen, expected, state, round), FAILED;
+}
+
+// Waits for the peer's flag of `link_round`, and with `packing` for this rank's own message to be out. `round` is the
+// state's, since a link of a ring counts its own.
+template <class Fabric>
+__device__ inline u32 watch(const Link &link, u64 link_round, u64 shape, State *state, u64 round, bool system, bool packing) {
+    u64 *word = link.flags + (link_round & 1) * FLAG_SPACING;
+    const u64 expected = flag_of(link_round, shape);
+    const bool timed = link.timed && blockIdx.x == 0;
+    u64 seen = ~expected;
+#pragma unroll 1
+    for (u32 polls = timed ? 0 : SLOW_POLLS; polls > 0 && (seen ^ expected) >> SHAPE_BITS; --polls) {
+        seen = look<Fabric>(word, expected, state, round, system, packing);
+    }
+    u32 outcome = 0;
+    if (seen != expected) {
+        outcome = watch_closely(link.monitor, timed, word, link_round, shape, state, round, packing);
+    } else if (link.limited) {
         // A block that came late may have seen the flag at once, while another was giving up.
-        slow = slow || (link.limited && fresh(state->doubted) == round);
-        if (seen == expected) {
-            Fabric::settle(link, word, seen);
-        } else if ((seen ^ expected) >> SHAPE_BITS == 0) {
-            mismatched = true;
-            fail(link.monitor, seen, expected, state, round);
-        }
-        if (ended && !mismatched && !released) released = link.monitor, missing = expected;
+        if (Fabric::FLAGGED) load_acquire(word, system);
+        outcome = fresh(state->doubted) == round ? SLOW : 0;
     }
+    if (outcome != FAILED) Fabric::settle(link, word, expected);
+    return outcome;
+}
 
-    // A message can come just as the host ends the wait, and some blocks then see it while others do not. The first
-    // block to finish a slow wait decides for all, so that an array is either folded whole or left as it was.
-    __device__ bool agrees_to_give_up(bool gives_up) const {
-        const u64 before = fresh(state->verdict), own = 2 * round + gives_up;
-        const u64 first = before / 2 == round ? before : atomicCAS(&state->verdict, before, own);
-        return (first / 2 == round ? first : own) & 1;
-    }
+HALOEX_RARE bool succeeded_slowly(u32 outcome, State *state, u64 round) {
+    return !__syncthreads_or(outcome & FAILED) && !__syncthreads_or(threadIdx.x == 0 && agrees_to_give_up(state, round, false));
+}
 
-    __device__ bool gives_up_too_late() const { return !agrees_to_give_up(true); }
-
-    // Whether the block may use the messages. It passes whether an earlier kernel has `failed`.
-    __device__ bool succeeded(bool failed) const {
-        if (!__syncthreads_or(failed || slow || mismatched)) return true;
-        if (released) fail(released, ~missing, missing, state, round);
-        if (__syncthreads_or(failed || mismatched || released)) return false;
-        return !__syncthreads_or(threadIdx.x == 0 && agrees_to_give_up(false));
-    }
-};
+// Whether the block may use the messages. All its threads call it, each with the outcome of its own waits.
+__device__ inline bool succeeded(u32 outcome, State *state, u64 round) {
+    return !__syncthreads_or(outcome) || succeeded_slowly(outcome, state, round);
+}
 
 // Makes the stream wait of the next round sleep again. A stream wait holds a fixed value, which suits a
 // graph: the peer is at most one round ahead and rings in order, so either half being set means that this

@@ -90,10 +90,6 @@ template <class Bits> struct Entries {
     }
 };
 
-struct PlanArrays : Arrays {
-    template <class Bits> __device__ Entries<Bits> component(u32 index) const { return {Arrays::component<Bits>(index), *this}; }
-};
-
 // `ListArguments` in src/engine/addresses.rs.
 struct List {
     char **list;

@@ -19,15 +19,11 @@ struct Side {
 };
 
 struct Step {
+    State *state;
+    u32 side_count, parts, phases, system;
     Side sides[2];
     const char *send[16]; // The parts of side 0 come first, and then those of side 1.
     char *recv[16];
-    State *state;
-    u32 side_count, parts, phases, system;
-};
-
-struct alignas(16) Wide {
-    u64 low, high;
 };
 
 template <class Word> __device__ inline void copy_words(char *to, const char *from, u32 bytes) {
@@ -58,8 +54,8 @@ __device__ inline void copy_parts(const Step &args, const u64 (&rounds)[2], bool
         const char *from = (outward ? args.send[part] : side.inbox + slot) + offset;
         char *to = (outward && !side.direct ? side.outbox + slot : args.recv[part]) + offset;
         const u32 bytes = u32(side.bytes - offset < STRETCH_BYTES ? side.bytes - offset : STRETCH_BYTES);
-        if ((u64(from) | u64(to) | bytes) % sizeof(Wide) == 0) {
-            copy_words<Wide>(to, from, bytes);
+        if ((u64(from) | u64(to) | bytes) % sizeof(Pair) == 0) {
+            copy_words<Pair>(to, from, bytes);
         } else {
             copy_words<u32>(to, from, bytes);
         }
@@ -67,7 +63,7 @@ __device__ inline void copy_parts(const Step &args, const u64 (&rounds)[2], bool
 }
 
 // Takes the right to write the peer's arrays, unless it has given them up (src/link/device/direct.rs).
-__device__ inline void claim(const Side &side, State *state, u64 step) {
+HALOEX_RARE void claim(const Side &side, State *state, u64 step) {
     Monitor *monitor = side.link.monitor;
     fresh(monitor->claimed) = side.claim;
     full_fence();
@@ -96,14 +92,16 @@ __device__ inline void ring(const Step &args) {
     }
     const bool pulls = (args.sides[0].bytes && !args.sides[0].direct) || (args.sides[1].bytes && !args.sides[1].direct);
     if (!(args.phases & PULL) || !(pulls || leader)) return;
-    Wait wait{args.state, step, args.system != 0};
+    u32 outcome = live ? 0 : FAILED;
     for (u32 index = threadIdx.x; index < args.side_count && live; index += blockDim.x) {
-        wait.watch<Stores>(args.sides[index].link, index ? rounds[1] : rounds[0], args.sides[index].expected_shape, false);
+        const Side &side = args.sides[index];
+        const u64 round = index ? rounds[1] : rounds[0];
+        outcome |= watch<Stores>(side.link, round, side.expected_shape, args.state, step, args.system, false);
+        if (leader && !(outcome & FAILED)) silence_doorbell(side.link, round);
     }
-    if (!wait.succeeded(!live)) return;
-    for (u32 index = threadIdx.x; leader && index < args.side_count; index += blockDim.x) {
-        silence_doorbell(args.sides[index].link, index ? rounds[1] : rounds[0]);
+    if (!succeeded(outcome, args.state, step)) return;
+    if (pulls) return copy_parts(args, rounds, false);
+    for (u32 index = threadIdx.x; index < args.side_count; index += blockDim.x) {
         if (args.sides[index].claim) claim(args.sides[index], args.state, step);
     }
-    if (pulls) copy_parts(args, rounds, false);
 }

@@ -15,6 +15,13 @@ typedef long long i64;
 #define HALOEX_KERNEL(name, Arguments) extern "C" __global__ void name(const Arguments args)
 #endif
 
+// A small kernel spends much of its time fetching instructions, so what rarely runs is kept out of its way.
+#ifdef __CUDA_ARCH__
+#define HALOEX_RARE __device__ __noinline__ inline
+#else
+#define HALOEX_RARE __device__ inline
+#endif
+
 // Orders this thread's earlier accesses before its later ones: for this GPU, or for all observers.
 __device__ inline void fence(bool system) {
 #ifdef __CUDA_ARCH__
@@ -52,6 +59,46 @@ __device__ inline u64 load_acquire(const u64 *word, bool system) {
     value = __atomic_load_n(word, __ATOMIC_ACQUIRE);
 #endif
     return value;
+}
+
+// Reads a value, and has the cache fetch all of its 128-byte line. Memory serves whole lines much faster than it does
+// their scattered parts. Volta lacks this hint, and `load` in src/sys/gpu/cuda.rs takes it out there.
+template <class Bits> __device__ inline Bits load_with_line(const Bits &from) {
+#ifdef __CUDA_ARCH__
+    Bits bits;
+    if constexpr (sizeof(Bits) == 8) {
+        asm volatile("ld.global.L2::128B.b64 %0, [%1];" : "=l"(bits) : "l"(__cvta_generic_to_global(&from)));
+    } else {
+        asm volatile("ld.global.L2::128B.b32 %0, [%1];" : "=r"(bits) : "l"(__cvta_generic_to_global(&from)));
+    }
+    return bits;
+#else
+    return from;
+#endif
+}
+
+// Two words that travel in one access. Neither can tear, but one may arrive before the other.
+struct alignas(16) Pair {
+    u64 low, high;
+};
+
+__device__ inline void store_pair(Pair *to, Pair pair) {
+#ifdef __CUDA_ARCH__
+    asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(pair.low), "l"(pair.high) : "memory");
+#else
+    __atomic_store_n(&to->low, pair.low, __ATOMIC_RELAXED);
+    __atomic_store_n(&to->high, pair.high, __ATOMIC_RELAXED);
+#endif
+}
+
+__device__ inline Pair load_pair(const Pair *from) {
+    Pair pair;
+#ifdef __CUDA_ARCH__
+    asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];" : "=l"(pair.low), "=l"(pair.high) : "l"(from));
+#else
+    pair = {__atomic_load_n(&from->low, __ATOMIC_RELAXED), __atomic_load_n(&from->high, __ATOMIC_RELAXED)};
+#endif
+    return pair;
 }
 
 // Adds one, with release and acquire, and returns the count before.

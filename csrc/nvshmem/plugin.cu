@@ -31,7 +31,7 @@ struct Puts {
         if (link.pe >= 0) nvshmem_uint64_wait_until(reinterpret_cast<uint64_t *>(word), NVSHMEM_CMP_EQ, flag);
     }
 
-    static constexpr bool PUTS = true;
+    static constexpr bool PUTS = true, FLAGGED = false, FIELDS = true;
 };
 
 namespace {

@@ -7,8 +7,8 @@ use super::links::Links;
 use super::occupancy::Occupancy;
 use super::round::Round;
 use super::watchdog::Watch;
-use crate::core::Result;
 use crate::core::error::ensure;
+use crate::core::{Result, Timeouts};
 use crate::link::device::{DeviceLink, Progress};
 use crate::link::pairing::Pairing;
 use crate::setup::{Connected, Link};
@@ -19,7 +19,8 @@ use crate::sys::wait::{Waiter, wait_at_most};
 /// where the watchdog sees it.
 const THREADED_WAIT: Duration = Duration::from_secs(1);
 
-/// A failed rank waits this long for a copy into its arrays to end. Only a peer that has died takes longer.
+/// A failed rank that has a timeout waits this long for a copy into its arrays to end. Only a peer that has died takes
+/// longer.
 const LAST_COPY: Duration = Duration::from_secs(10);
 
 /// Ranks may take this GPU after the set-up, so the sharers are counted again at doubling intervals up to here.
@@ -30,6 +31,7 @@ pub(crate) struct DeviceLinks {
     pub(crate) gpu: &'static DeviceContext,
     pub(crate) occupancy: Occupancy,
     sharers: Sharers,
+    timeouts: Timeouts,
     watch: Watch,
     pub(crate) links: Links<dyn DeviceLink>,
     /// The messages that have been queued on each link.
@@ -50,6 +52,7 @@ impl DeviceLinks {
             gpu,
             occupancy: Occupancy::new(gpu, sharers),
             sharers,
+            timeouts: round.timeouts,
             watch: Watch::new(&round.name, round.timeouts),
             links: Links::default(),
             pushes: Vec::new(),
@@ -66,6 +69,10 @@ impl DeviceLinks {
             self.pushes.push(0);
         }
         Ok(())
+    }
+
+    pub(crate) fn with(mut self, connected: Vec<Connected>, sharers: Sharers) -> Result<Self> {
+        self.add(connected, sharers).map(|()| self)
     }
 
     /// Names the links from place `first` on to the log and to the report.
@@ -217,7 +224,11 @@ impl DeviceLinks {
         self.watch.abandon();
         self.links.all.iter_mut().for_each(|linked| linked.link.abandon());
         std::sync::atomic::fence(SeqCst);
-        let pairings = || self.links.all.iter().filter_map(|linked| shared_pairing(&*linked.link));
-        _ = wait_at_most(LAST_COPY, || Ok(pairings().all(|pairing| !pairing.peer_control().is_writing())));
+        let mut waiter =
+            Waiter::new(Timeouts { timeout: self.timeouts.timeout.map(|_| LAST_COPY), ..self.timeouts });
+        for pairing in self.links.all.iter().filter_map(|linked| shared_pairing(&*linked.link)) {
+            let what = || format!("rank {} to finish its copy into this rank's arrays", pairing.rank);
+            while pairing.peer_control().is_writing() && waiter.pause(what).is_ok() {}
+        }
     }
 }

@@ -1,25 +1,33 @@
 //! The engine's kernels.
 
+use std::ffi::CStr;
+
 use crate::core::{Element, Result};
 use crate::sys::gpu::{DeviceContext, Image, Kernel};
 
-static IMAGE: Image = Image {
-    ptx: include_str!("../../csrc/ptx/exchange.ptx"),
-    kernels: &[
-        c"push_32",
-        c"push_64",
-        c"fold_f32",
-        c"fold_f64",
-        c"fold_i32",
-        c"fold_i64",
-        c"whole_f32",
-        c"whole_f64",
-        c"whole_i32",
-        c"whole_i64",
-        c"list_arrays",
-        c"ring_step",
-    ],
-};
+/// An image whose kernels start with those of a round, in the order of [`Phase::index`].
+macro_rules! image {
+    ($file:literal, $prefix:literal $(, $more:literal)*) => {
+        image!(@ $file, $prefix, "push_32" "push_64" "fold_f32" "fold_f64" "fold_i32" "fold_i64"
+            "whole_f32" "whole_f64" "whole_i32" "whole_i64" $($more)*)
+    };
+    (@ $file:literal, $prefix:literal, $($name:literal)+) => {
+        Image {
+            ptx: include_str!(concat!("../../csrc/ptx/", $file)),
+            kernels: &[$(name(concat!($prefix, $name, "\0"))),+],
+        }
+    };
+}
+
+const fn name(text: &str) -> &CStr {
+    let Ok(name) = CStr::from_bytes_with_nul(text.as_bytes()) else { panic!("a name holds a NUL") };
+    name
+}
+
+// A driver compiles an image when it is first loaded, so what few exchanges need has an image of its own.
+static IMAGE: Image = image!("exchange.ptx", "", "list_arrays", "ring_step");
+static FLAGGED_IMAGE: Image = image!("flagged.ptx", "flagged_");
+static FIELDS_IMAGE: Image = image!("fields.ptx", "fields_");
 
 /// The part of a round that one launch does.
 #[derive(Clone, Copy, Debug)]
@@ -40,8 +48,14 @@ impl Phase {
     }
 }
 
-pub(super) fn round_kernels(gpu: &DeviceContext) -> Result<&'static [Kernel]> {
-    gpu.load(&IMAGE)
+pub(super) fn round_kernels(gpu: &DeviceContext, flagged: bool, fields: bool) -> Result<&'static [Kernel]> {
+    gpu.load(if flagged {
+        &FLAGGED_IMAGE
+    } else if fields {
+        &FIELDS_IMAGE
+    } else {
+        &IMAGE
+    })
 }
 
 pub(super) fn list_kernel(gpu: &DeviceContext) -> Result<Kernel> {

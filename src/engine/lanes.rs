@@ -103,10 +103,15 @@ impl Lane {
     }
 
     fn share_beside_graphs(&self, blocks: u32) -> u32 {
-        // The keys ascend, so each stream ends up with its largest reservation.
-        let others = BTreeMap::from_iter(lock(&USES).keys().copied().filter(|(id, _)| *id != self.id));
-        let streams = 1 + others.values().filter(|reserved| **reserved == 0).count() as u32;
-        (blocks.saturating_sub(others.values().sum()) / streams).max(1)
+        let (uses, mut streams, mut left) = (lock(&USES), 1, blocks);
+        let mut others = uses.keys().filter(|(id, _)| *id != self.id).peekable();
+        while let Some((id, reserved)) = others.next() {
+            // The keys ascend, so a stream's last one holds its largest reservation.
+            if others.peek().is_none_or(|next| next.0 != *id) {
+                (streams, left) = (streams + u32::from(*reserved == 0), left.saturating_sub(*reserved));
+            }
+        }
+        (left / streams).max(1)
     }
 }
 

@@ -23,6 +23,7 @@ mod watchdog;
 pub(crate) use device_links::DeviceLinks;
 pub(crate) use life::{Call, Engine, Work};
 pub(crate) use links::HostLinks;
+pub(crate) use occupancy::Launch;
 pub(crate) use patrol::{Patrol, Patrolled};
 pub(crate) use round::Round;
 pub(crate) use snapshot::Snapshot;

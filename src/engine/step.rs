@@ -36,14 +36,14 @@ struct StepSide {
 #[repr(C)]
 #[derive(Default)]
 struct StepArguments {
-    sides: [StepSide; 2],
-    send: [DeviceAddress; MAX_PARTS],
-    recv: [DeviceAddress; MAX_PARTS],
     state: DeviceAddress,
     side_count: u32,
     parts: u32,
     phases: u32,
     system: u32,
+    sides: [StepSide; 2],
+    send: [DeviceAddress; MAX_PARTS],
+    recv: [DeviceAddress; MAX_PARTS],
 }
 
 /// What one step moves, for up to two peers.

@@ -35,11 +35,6 @@ impl PlanOptions {
         );
         Ok(())
     }
-
-    /// The bytes of the longest message with `count` entries.
-    pub(crate) fn capacity(&self, count: usize) -> usize {
-        count * self.max_components * self.element.bytes()
-    }
 }
 
 /// A plan's messages, counted in entries, as if each direction's lay one after the other.

@@ -56,6 +56,15 @@ pub(crate) struct Source {
     half_bytes: usize,
     pub(crate) message_count: u32,
     pub(crate) slot: u32,
+    link: u32,
+    padding: u32,
+}
+
+impl Source {
+    /// Entry `slot` of a message of `message_count` entries.
+    pub(super) fn new(Place { address, half_bytes, link }: Place, message_count: u32, slot: u32) -> Self {
+        Self { address, half_bytes, message_count, slot, link, padding: 0 }
+    }
 }
 
 /// An entry and its `count` sources, which start at `first`.
@@ -175,8 +184,8 @@ impl Tiling {
             self.groups.push(Group { first, count, position: values[0].0 });
             let (lower, higher) = values.split_at(values.partition_point(|value| value.1 < lower_tiles));
             let source = |&(_, tile, entry): &(u32, u32, u32)| {
-                let Tile { address, half_bytes, message_count, slot, .. } = self.tiles[tile as usize];
-                Source { address, half_bytes, message_count, slot: slot + entry }
+                let Tile { address, half_bytes, link, message_count, slot, .. } = self.tiles[tile as usize];
+                Source::new(Place { address, half_bytes, link }, message_count, slot + entry)
             };
             let own = Source::default();
             self.sources.extend(lower.iter().map(source).chain([own]).chain(higher.iter().map(source)));

@@ -5,6 +5,7 @@ use super::handshake::{Attempt, Handshake, Link, Want};
 use crate::core::Memory::{self, Device, Host};
 use crate::core::error::failure;
 use crate::core::{Result, Transport};
+use crate::link::device::signalled::Signals;
 use crate::link::{device, host};
 
 /// Makes an attempt for each of the peers. Every rank calls it, even with no peers, so that it may be collective.
@@ -30,6 +31,12 @@ pub(crate) struct Connected {
     /// The log gives this as the reason for the transport.
     pub(crate) reason: String,
     pub(crate) link: Link,
+}
+
+impl Connected {
+    pub(crate) fn signals(&self) -> Option<&Signals> {
+        if let Link::Device(link) = &self.link { link.signals() } else { None }
+    }
 }
 
 /// Links this rank to each of `wants`, in their order, over the best transport that works for the pair.

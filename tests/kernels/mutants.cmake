@@ -22,7 +22,7 @@ mutate(link.cuh "if (gridDim.x == 1) return true;" "<same>\n    if (MUTANT(no_co
 # A block folds while others of its grid may still read what they send.
 mutate(link.cuh "packing = packing &&" "<same> !MUTANT(no_wait_for_own_grid) &&")
 # A wait does not end when the host releases it.
-mutate(link.cuh "fresh(link.monitor->release)" "(!MUTANT(no_release) && <same>)")
+mutate(link.cuh "fresh(monitor->release)" "(!MUTANT(no_release) && <same>)")
 # The doorbell does not ring, or rings on from the last round.
 mutate(link.cuh "if (link.peer_doorbell)" "<same> if (!MUTANT(no_doorbell))")
 mutate(link.cuh "fresh(link.monitor->doorbell[round & 1]) = 0;" "if (!MUTANT(no_doorbell_reset)) <same>")
@@ -36,4 +36,4 @@ mutate(link.cuh "failed == round;" "(!MUTANT(no_live_round) && failed == round);
 mutate(ring.cuh "fresh(monitor->claimed) = side.claim;" "if (!MUTANT(no_claim)) <same>\nif (MUTANT(no_wait_for_the_copy)) fresh(monitor->finished) = side.claim;")
 mutate(ring.cuh "if (fresh(monitor->abandoned))" "<same> if (!MUTANT(no_look_after_the_claim))")
 # Not a fault: a wait looks for its release every few polls, so that a message can come just then.
-mutate(link.cuh "polls % SLOW_POLLS" "polls % 3")
+mutate(link.cuh "SLOW_POLLS = 2048" "SLOW_POLLS = 3")

@@ -72,10 +72,10 @@ struct Rank {
         Round args{};
         args.sends = {sends, nullptr, 2 * TILES};
         args.receives = {receives, nullptr, 2 * TILES};
-        args.links = links;
-        args.link_count = 2;
-        args.state = &state;
-        args.shape = 1;
+        args.peers.links = links;
+        args.peers.count = 2;
+        args.peers.state = &state;
+        args.peers.shape = 1;
         args.op = op;
         args.u.starts[0] = reinterpret_cast<char *>(u);
         args.u.components = 1;

@@ -10,9 +10,20 @@ use crate::core::error::ensure;
 use crate::core::{Result, Transport, Transports};
 use crate::engine::checker::Checker;
 use crate::engine::round::Round;
+use crate::link::device::signalled::Signals;
 use crate::pattern::{Layout, PeerLayout, Runs};
 use crate::setup::{self, Connected, Handshake, Want};
 use crate::sys::gpu::Sharers;
+
+/// A value with flags inside is a `Pair` of `sync.cuh`.
+const FLAGGED_VALUE_BYTES: usize = 16;
+
+/// Flags inside the data double a message's length. They pay between GPUs, where they save a fence for the whole
+/// system, as long as no rank sends or receives more values than this.
+const MOST_FLAGGED_VALUES: usize = 16 << 10;
+
+/// Where they also let a front save launches, they pay on one GPU too, and up to this many entries.
+const MOST_FUSED_ENTRIES: usize = 1 << 18;
 
 /// What a rank tells each peer, besides its capabilities.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +42,8 @@ pub(super) struct Connection {
     /// The runs of each peer that could copy them once too.
     pub(super) runs: Vec<Option<Runs>>,
     pub(super) sharers: Sharers,
+    /// Whether the messages of all ranks have flags inside their data.
+    pub(super) flagged: bool,
     pub(super) layout: Layout,
     pub(super) checker: Option<Checker>,
 }
@@ -54,12 +67,19 @@ pub(super) fn connect(spec: &Spec, allowed: Transports, round: &Round) -> Result
         )
     };
     let hellos = handshake.greet(layout.peers.iter().zip(&runs).map(hello), compare)?;
-    layout.slab_stride = bootstrap.max(&[layout.recv_total as i64])?[0] as usize;
+    // All ranks must agree on flags inside the data, since a kernel that polls for them must keep to a small grid.
+    let most = if spec.fuses { MOST_FUSED_ENTRIES } else { MOST_FLAGGED_VALUES / options.max_components };
+    let small = round.gpu.is_none() || layout.send_total.max(layout.recv_total) <= most;
+    let largest = bootstrap.max(&[layout.recv_total as i64, (!small).into()])?;
+    let small = round.gpu.is_some() && largest[1] == 0;
+    let entry_bytes =
+        options.max_components * if small { FLAGGED_VALUE_BYTES } else { options.element.bytes() };
+    layout.slab_stride = largest[0] as usize;
 
     let want = |peer: &PeerLayout| Want {
         rank: peer.rank,
         theirs: hellos[&peer.rank].0.clone(),
-        capacities: Some([peer.send_count, peer.recv_count].map(|count| options.capacity(count))),
+        capacities: Some([peer.send_count, peer.recv_count].map(|count| count * entry_bytes)),
     };
     let wants: Vec<Want> = layout.peers.iter().map(want).collect();
     let links = setup::connect(&handshake, &wants)?;
@@ -70,10 +90,16 @@ pub(super) fn connect(spec: &Spec, allowed: Transports, round: &Round) -> Result
             *runs = None;
         }
     }
+    let signals = || links.iter().filter(|link| link.transport != Transport::Local).map(Connected::signals);
+    let unfit = !small
+        || !spec.pattern.fields.is_empty()
+        || !signals().all(|signals| signals.is_some_and(Signals::can_be_flagged));
+    let gains = spec.fuses || signals().flatten().any(|signals| !signals.on_this_gpu);
+    let flagged = bootstrap.max(&[unfit.into(), gains.into()])? == [0, 1];
     let witnesses = wants.iter().filter(|want| want.rank != group.comm.rank() && want.theirs.checks);
     let checker =
         group.settings.check.then(|| Checker::new(round, witnesses.map(|want| handshake.route(want))));
-    Ok(Connection { links, runs, sharers: handshake.sharers, layout, checker })
+    Ok(Connection { links, runs, sharers: handshake.sharers, flagged, layout, checker })
 }
 
 /// The part of the layout that needs no peer's word.

@@ -9,8 +9,7 @@ use crate::engine::round::Round;
 use crate::engine::step::Stepper;
 use crate::link::protocol::{Message, Shape};
 use crate::pattern::{Pattern, Runs};
-use crate::setup::Connected;
-use crate::sys::gpu::{DeviceContext, OwnedStream, Sharers, Stream, allocation_of};
+use crate::sys::gpu::{OwnedStream, Stream, allocation_of};
 
 pub(super) struct DeviceRounds {
     /// There is one for each peer of the pattern.
@@ -19,24 +18,17 @@ pub(super) struct DeviceRounds {
     doorbells: Vec<DeviceAddress>,
     /// The places of the links to other ranks that kernels do not signal.
     unsignalled: Vec<usize>,
-    /// If some link needs the host, its messages land on this stream, and do not queue behind the solver's work.
+    needs_host: bool,
+    /// Staged messages land on this stream, so that they do not queue behind the solver's work.
     landing: Option<OwnedStream>,
     copies: Vec<SingleCopy<DeviceAddress>>,
     stepper: Option<Stepper>,
 }
 
 impl DeviceRounds {
-    pub(super) fn new(
-        spec: &Spec,
-        gpu: &'static DeviceContext,
-        connected: Vec<Connected>,
-        runs: Vec<Option<Runs>>,
-        sharers: Sharers,
-        round: &Round,
-    ) -> Result<Self> {
-        let mut set = DeviceLinks::new(gpu, round)?;
-        set.add(connected, sharers)?;
-        let links = &set.links;
+    /// With `flagged`, the messages carry flags inside their data.
+    pub(super) fn new(spec: &Spec, set: DeviceLinks, runs: Vec<Option<Runs>>, flagged: bool) -> Result<Self> {
+        let (gpu, links) = (set.gpu, &set.links);
         let copy = |(place, runs): (usize, Option<Runs>)| {
             // Steps and rounds would have to share the doorbells.
             let signals = links[place]
@@ -45,10 +37,11 @@ impl DeviceRounds {
                 .filter(|signals| !signals.kernel.has_doorbells())?;
             Some(SingleCopy::new(spec, place, runs?, &signals.pairing))
         };
-        let copies: Vec<SingleCopy<_>> = runs.into_iter().enumerate().filter_map(copy).collect();
+        let copies: Vec<SingleCopy<_>> =
+            runs.into_iter().enumerate().filter(|_| !flagged).filter_map(copy).collect();
         let ends = [0, 1].map(|end| copies.get(end).map(|copy| copy.side.link));
         Ok(Self {
-            tables: Tables::new(&set, spec, ends)?,
+            tables: Tables::new(&set, spec, ends, flagged)?,
             doorbells: links
                 .all
                 .iter()
@@ -62,9 +55,10 @@ impl DeviceRounds {
             landing: links
                 .all
                 .iter()
-                .any(|linked| linked.link.needs_host())
+                .any(|linked| linked.link.copies_on_arrival())
                 .then(|| OwnedStream::new(gpu))
                 .transpose()?,
+            needs_host: links.all.iter().any(|linked| linked.link.needs_host()),
             stepper: (!copies.is_empty()).then(|| Stepper::new(gpu)).transpose()?,
             copies,
             links: set,
@@ -137,7 +131,9 @@ impl DeviceRounds {
         let (stream, entry_bytes) = (round.lane.stream, u.components() * u.element().bytes());
         let shape = Shape::of_field(u);
         self.links.pushed(self.places(), round)?;
-        self.landing.iter().try_for_each(|_| self.links.mark(stream))?;
+        if self.needs_host {
+            self.links.mark(stream)?;
+        }
         for &place in &self.unsignalled {
             let (peer, links) = (&pattern.peers[place], &mut self.links.links);
             links[place].queue(
@@ -152,16 +148,17 @@ impl DeviceRounds {
                 links.pending.push(place);
             }
         }
-        self.landing().map_or(Ok(()), |landing| self.links.dispatch(landing, round))
+        self.landing(stream).map_or(Ok(()), |landing| self.links.dispatch(landing, round))
     }
 
+    /// The stream that messages land on, if the host has a part in the round. Without any copies, `other` will do.
     #[inline]
-    fn landing(&self) -> Option<Stream> {
-        self.landing.as_deref().copied()
+    fn landing(&self, other: Stream) -> Option<Stream> {
+        self.needs_host.then(|| self.landing.as_deref().copied().unwrap_or(other))
     }
 
     pub(super) fn poll(&mut self) -> Result<bool> {
-        self.landing().map_or(Ok(true), |landing| self.links.poll(landing))
+        self.landing(Stream::DEFAULT).map_or(Ok(true), |landing| self.links.poll(landing))
     }
 
     #[inline]
@@ -169,7 +166,7 @@ impl DeviceRounds {
         if self.places().is_empty() {
             return Ok(());
         }
-        self.landing().map_or(Ok(()), |landing| self.links.collect(landing, round))?;
+        self.landing(round.lane.stream).map_or(Ok(()), |landing| self.links.collect(landing, round))?;
         self.links.before_waiting(self.places(), round)?;
         // SAFETY: the links keep their doorbells registered until the GPU has been waited for.
         unsafe { round.lane.stream.wait_until_set(&self.doorbells) }?;

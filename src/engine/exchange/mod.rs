@@ -11,3 +11,4 @@ mod tune;
 
 pub(crate) use rounds::Exchange;
 pub(crate) use spec::{Spec, next_name};
+pub(crate) use tables::KernelPeers;

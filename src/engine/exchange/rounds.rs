@@ -6,14 +6,18 @@ use super::connection::{Connection, connect};
 use super::device::DeviceRounds;
 use super::host::HostRounds;
 use super::spec::Spec;
+use super::tables::KernelPeers;
 use crate::core::error::bail;
 use crate::core::{DeviceAddress, Field, Op, Result, Transports};
 use crate::engine::arrays::{self, Admitted};
 use crate::engine::checker::Checker;
+use crate::engine::device_links::DeviceLinks;
 use crate::engine::life::{Call, Engine, Work};
+use crate::engine::occupancy::Occupancy;
 use crate::engine::round::Round;
 use crate::engine::snapshot::Snapshot;
 use crate::pattern::Layout;
+use crate::pattern::tiles::Place;
 use crate::sys::gpu::{Event, Stream};
 
 enum Rounds {
@@ -40,9 +44,10 @@ impl Exchange {
 
     /// The exchange over the best of the `allowed` transports. Collective.
     pub(super) fn over(spec: &Arc<Spec>, allowed: Transports, round: &Round) -> Result<Self> {
-        let Connection { links, runs, sharers, layout, checker } = connect(spec, allowed, round)?;
+        let Connection { links, runs, sharers, flagged, layout, checker } = connect(spec, allowed, round)?;
         let rounds = spec.group().bootstrap().agree(match round.gpu {
-            Some(gpu) => DeviceRounds::new(spec, gpu, links, runs, sharers, round)
+            Some(gpu) => DeviceLinks::new(gpu, round)
+                .and_then(|set| DeviceRounds::new(spec, set.with(links, sharers)?, runs, flagged))
                 .map(|rounds| Rounds::Device(rounds.into())),
             None => HostRounds::new(spec, links, runs).map(Rounds::Host),
         })?;
@@ -76,6 +81,37 @@ impl Exchange {
         } else {
             DeviceAddress::default()
         }
+    }
+
+    /// Each peer's outbox and its inbox, if a front's own kernel can do a round. That needs flags inside all messages.
+    pub(crate) fn flagged_places(&self) -> Option<[Vec<Place>; 2]> {
+        let Rounds::Device(rounds) = &self.rounds else { return None };
+        (self.checker.is_none() && rounds.tables.flagged && !self.layout.peers.is_empty())
+            .then(|| rounds.tables.places.clone())
+    }
+
+    /// Has a front `launch` its own kernel for a round on `u`, which `sends` or receives or both.
+    #[inline]
+    pub(crate) fn with_own_kernel(
+        &mut self,
+        u: &Field,
+        sends: bool,
+        round: &Round,
+        launch: impl FnOnce(KernelPeers, Occupancy) -> Result<()>,
+    ) -> Result<()> {
+        if sends {
+            self.count(u, round);
+        }
+        let (Rounds::Device(rounds), places) = (&mut self.rounds, 0..self.layout.peers.len()) else {
+            unreachable!("only an exchange on a GPU has flagged places")
+        };
+        if sends {
+            rounds.links.recount(round)
+        } else {
+            rounds.links.before_waiting(places.clone(), round)?
+        }
+        launch(rounds.tables.peers(u), rounds.links.occupancy)?;
+        if sends { rounds.links.pushed(places, round) } else { Ok(()) }
     }
 
     #[inline]

@@ -11,6 +11,8 @@ pub(crate) struct Spec {
     pub(crate) pattern: Pattern,
     pub(crate) options: PlanOptions,
     pub(super) allowed: Transports,
+    /// Whether the front has a kernel of its own for a whole round, which needs flags inside the data.
+    pub(crate) fuses: bool,
     seat: Seat,
 }
 
@@ -42,6 +44,7 @@ impl Spec {
             allowed: group.settings.transports.narrowed(options.transports.as_deref().unwrap_or_default())?,
             pattern: pattern?,
             options: options.clone(),
+            fuses: false,
             seat: group.seat()?,
         })
     }

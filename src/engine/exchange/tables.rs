@@ -24,6 +24,17 @@ struct Table {
     count: usize,
 }
 
+/// This is `Peers` in `flagged.cuh`, which explains each field.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct KernelPeers {
+    links: DeviceAddress,
+    state: DeviceAddress,
+    shape: u64,
+    count: u32,
+    system: u32,
+}
+
 /// This is `Round` in `exchange.cuh`.
 #[repr(C)]
 struct RoundArguments {
@@ -31,12 +42,8 @@ struct RoundArguments {
     tables: [Table; 2],
     groups: DeviceAddress,
     sources: DeviceAddress,
-    links: DeviceAddress,
-    state: DeviceAddress,
-    shape: u64,
+    peers: KernelPeers,
     group_count: u32,
-    link_count: u32,
-    system: u32,
     op: u32,
     u: Arrays,
 }
@@ -45,6 +52,10 @@ pub(super) struct Tables {
     arguments: RoundArguments,
     /// The whole tables, each with the number of tiles at its start and at its end that a round may leave out.
     whole: [(Table, [usize; 2]); 2],
+    /// Each peer's outbox, and its inbox.
+    pub(super) places: [Vec<Place>; 2],
+    /// Whether the messages have flags inside.
+    pub(super) flagged: bool,
     kernels: &'static [Kernel],
     /// Its kernels take the place of ours if some link needs puts.
     plugin: Option<&'static Plugin>,
@@ -74,7 +85,12 @@ impl Packer {
 
 impl Tables {
     /// The tiles of the peers at the places `ends` go first and last, so that a round can leave them out.
-    pub(super) fn new(set: &DeviceLinks, spec: &Spec, ends: [Option<usize>; 2]) -> Result<Self> {
+    pub(super) fn new(
+        set: &DeviceLinks,
+        spec: &Spec,
+        ends: [Option<usize>; 2],
+        flagged: bool,
+    ) -> Result<Self> {
         let pattern = &spec.pattern;
         let (mut signalled, mut outboxes, mut inboxes) = (Vec::new(), Vec::new(), Vec::new());
         for link in set.links.all.iter().map(|linked| &linked.link) {
@@ -110,19 +126,23 @@ impl Tables {
             tables: whole.map(|(table, _)| table),
             groups,
             sources,
-            links: link_table,
-            state,
-            shape: 0,
+            peers: KernelPeers {
+                links: link_table,
+                state,
+                shape: 0,
+                count: links.len() as u32,
+                system: signalled.iter().any(|signals| !signals.on_this_gpu).into(),
+            },
             group_count: tilings[1].groups.len() as u32,
-            link_count: links.len() as u32,
-            system: signalled.iter().any(|signals| !signals.on_this_gpu).into(),
             op: 0,
             u: Arrays::NONE,
         };
         Ok(Self {
             arguments,
             whole,
-            kernels: round_kernels(set.gpu)?,
+            places: [outboxes, inboxes],
+            flagged,
+            kernels: round_kernels(set.gpu, flagged, !pattern.fields.is_empty())?,
             plugin: links.iter().any(|link| link.pe >= 0).then(Plugin::loaded).flatten(),
             waits: links.iter().any(|link| link.doorbell().is_none()),
             addresses: Addresses::new(set.gpu, spec.options.max_components, !pattern.fields.is_empty())?,
@@ -132,7 +152,19 @@ impl Tables {
 
     /// The word that is set on the GPU once a round has failed.
     pub(super) fn failed(&self) -> DeviceAddress {
-        self.arguments.state + FAILED_OFFSET
+        self.arguments.peers.state + FAILED_OFFSET
+    }
+
+    /// The peers, as the kernels of a round on `u` take them.
+    #[inline]
+    pub(super) fn peers(&self, u: &Field) -> KernelPeers {
+        KernelPeers { shape: Shape::of_field(u).bits(), ..self.arguments.peers }
+    }
+
+    /// Whether the teams that may wait do `work` themselves. They must where any of them may poll for a value.
+    #[inline]
+    fn is_small(&self, work: u32, occupancy: Occupancy, round: &Round) -> bool {
+        self.flagged || work <= MOST_TURNS * occupancy.waiting_teams(&round.lane)
     }
 
     /// Leaves the peers at either end of the tables out of the following launches, or takes them back in.
@@ -170,9 +202,9 @@ impl Tables {
         op: Option<Op>,
         round: &Round,
     ) -> Result<()> {
+        self.arguments.peers = self.peers(u);
         let (arguments, index, stream) = (&mut self.arguments, phase.index(u.element()), round.lane.stream);
         (arguments.u, arguments.op) = (self.addresses.of(u, stream)?, op.map_or(0, |op| op as u32));
-        arguments.shape = Shape::of_field(u).bits();
         // SAFETY: the field was checked, and the engine waits for the GPU before the tables and the links go.
         unsafe {
             match self.plugin {
@@ -190,7 +222,7 @@ impl Tables {
     #[inline]
     pub(super) fn fold(&mut self, occupancy: Occupancy, u: &Field, op: Op, round: &Round) -> Result<()> {
         let (occupancy, [_, work], lane) = (self.narrowed(occupancy), self.work(u), &round.lane);
-        let waits = self.waits && work <= MOST_TURNS * occupancy.waiting_teams(lane);
+        let waits = self.waits && self.is_small(work, occupancy, round);
         if self.waits && !waits {
             self.launch(Phase::Fold, occupancy.launch(0, true, lane), u, None, round)?;
         }
@@ -201,7 +233,7 @@ impl Tables {
     #[inline]
     pub(super) fn whole(&mut self, occupancy: Occupancy, u: &Field, op: Op, round: &Round) -> Result<()> {
         let (occupancy, [push, fold], lane) = (self.narrowed(occupancy), self.work(u), &round.lane);
-        if push.max(fold) <= MOST_TURNS * occupancy.waiting_teams(lane) {
+        if self.is_small(push.max(fold), occupancy, round) {
             return self.launch(
                 Phase::Whole,
                 occupancy.launch(push.max(fold), true, lane),

@@ -1,7 +1,7 @@
 //! The passes over a device array: the table on the GPU, and the launches that walk it.
 
 use crate::core::element::with_value;
-use crate::core::{DeviceAddress, Field, Op, Result, Value};
+use crate::core::{DeviceAddress, Element, Field, Op, Result, Value};
 use crate::engine::addresses::{Addresses, Arrays};
 use crate::pattern::gather::direction::Direction;
 use crate::pattern::gather::point::Point;
@@ -10,12 +10,21 @@ use crate::sys::gpu::{Buffer, DeviceContext, Image, Kernel, Stream};
 
 static IMAGE: Image = Image {
     ptx: include_str!("../../../csrc/ptx/gather.ptx"),
-    kernels: &[c"gather_f32", c"gather_f64", c"gather_i32", c"gather_i64"],
+    kernels: &[
+        c"gather_f32",
+        c"gather_f64",
+        c"gather_i32",
+        c"gather_i64",
+        c"gather_round_f32",
+        c"gather_round_f64",
+        c"gather_round_i32",
+        c"gather_round_i64",
+    ],
 };
 
-/// `Pass` in `gather.cuh`.
+/// This is `Pass` in `gather.cuh`.
 #[repr(C)]
-struct Arguments {
+pub(super) struct PassArguments {
     batches: DeviceAddress,
     points: DeviceAddress,
     partials: DeviceAddress,
@@ -23,9 +32,9 @@ struct Arguments {
     slots: usize,
     identity: u64,
     unowned: u64,
-    batch_count: u32,
+    pub(super) batch_count: u32,
     shared_count: u32,
-    step: u32,
+    stage: u32,
     op: u32,
     transposed: u32,
     padding: u32,
@@ -36,8 +45,8 @@ pub(super) struct DevicePasses {
     kernels: &'static [Kernel],
     /// The shared batches, then the local ones.
     batches: Buffer,
-    shared_count: u32,
-    local_count: u32,
+    pub(super) shared_count: u32,
+    pub(super) local_count: u32,
     points: Buffer,
     partials: Buffer,
     slots: usize,
@@ -71,44 +80,60 @@ impl DevicePasses {
         self.partials.start()
     }
 
-    /// Queues `stage` on `stream`. With `and_local`, the same launch folds the local groups too.
-    ///
-    /// # Safety
-    /// As for [`HostPasses::run`](super::host::HostPasses::run), and the GPU must be current.
-    #[allow(clippy::too_many_arguments)]
-    pub(super) unsafe fn run(
+    /// The kernel that does a whole round on `u`.
+    #[inline]
+    pub(super) fn round_kernel(&self, u: &Field) -> Kernel {
+        self.kernels[Element::ALL.len() + u.element() as usize - 1]
+    }
+
+    /// The arguments that do `stage` to `u`, and with `and_local` fold the local groups too.
+    #[inline]
+    pub(super) fn arguments(
         &self,
         stage: Stage,
         and_local: bool,
         u: &Field,
         op: Op,
         direction: Direction,
-        failed: DeviceAddress,
         stream: Stream,
-    ) -> Result<()> {
+    ) -> Result<PassArguments> {
         let shared_count = if stage == Stage::Local { 0 } else { self.shared_count };
-        let batch_count =
-            shared_count + if and_local || stage == Stage::Local { self.local_count } else { 0 };
-        if batch_count == 0 {
-            return Ok(());
-        }
-        let arguments = Arguments {
+        Ok(PassArguments {
             batches: self.batches.start() + (self.shared_count - shared_count) as usize * size_of::<Batch>(),
             points: self.points.start(),
             partials: self.partials(),
-            failed,
+            failed: DeviceAddress::default(),
             slots: self.slots,
             identity: with_value!(u.element(), T => T::identity(op).bits()),
             unowned: with_value!(u.element(), T => T::unowned(op).bits()),
-            batch_count,
+            batch_count: shared_count + if and_local || stage == Stage::Local { self.local_count } else { 0 },
             shared_count,
-            step: stage as u32,
+            stage: stage as u32,
             op: op as u32,
             transposed: direction as u32,
             padding: 0,
             u: self.addresses.of(u, stream)?,
-        };
+        })
+    }
+
+    /// Queues a pass over `u` on `stream`. It writes nothing once the word `failed`, if there is one, is set.
+    ///
+    /// # Safety
+    /// As for [`HostPasses::run`](super::host::HostPasses::run), and the GPU must be current.
+    pub(super) unsafe fn run(
+        &self,
+        arguments: PassArguments,
+        u: &Field,
+        failed: Option<DeviceAddress>,
+        stream: Stream,
+    ) -> Result<()> {
+        let items = arguments.batch_count.saturating_mul(u.components() as u32).min(i32::MAX as u32);
+        let arguments = PassArguments { failed: failed.unwrap_or_default(), ..arguments };
         // SAFETY: the caller keeps `u`, and the engine waits for the GPU before the buffers go.
-        unsafe { self.kernels[u.element() as usize - 1].launch(batch_count, stream, &arguments) }
+        if items == 0 {
+            Ok(())
+        } else {
+            unsafe { self.kernels[u.element() as usize - 1].launch(items, stream, &arguments) }
+        }
     }
 }

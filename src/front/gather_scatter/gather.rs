@@ -117,7 +117,9 @@ impl Gather {
         let exchange = |direction: &Direction| {
             let spec = table::peers(&sharings, *direction)
                 .and_then(|peers| Spec::new(&context.group, slots, peers, options));
-            Exchange::new(bootstrap.agree(spec)?, &round)
+            let mut spec = bootstrap.agree(spec)?;
+            spec.fuses = true;
+            Exchange::new(spec, &round)
         };
         let exchanges =
             Direction::ALL[..1 + usize::from(one_way)].iter().map(exchange).collect::<Result<_>>()?;
@@ -131,7 +133,9 @@ impl Gather {
         };
         let rounds = passes.map(|passes| Rounds::new(exchanges, passes, ids.len(), slots, several_owners));
         Ok(Self {
-            engine: bootstrap.agree(rounds.and_then(|rounds| Engine::new(round, rounds)))?,
+            engine: bootstrap.agree(
+                rounds.and_then(|mut rounds| rounds.route(&round).and_then(|()| Engine::new(round, rounds))),
+            )?,
             accesses,
             listed_points,
         })
@@ -187,7 +191,9 @@ impl Gather {
     pub fn tune(&mut self) -> Result<()> {
         let group = self.engine.work.exchanges[0].spec.group().clone();
         self.engine.tune(&group, |rounds, round| {
-            rounds.exchanges.iter_mut().try_for_each(|exchange| exchange.tune(round))
+            let tuned = rounds.exchanges.iter_mut().try_for_each(|exchange| exchange.tune(round));
+            // One exchange may have new links although the other has failed.
+            group.bootstrap().agree(rounds.route(round).and(tuned))
         })
     }
 

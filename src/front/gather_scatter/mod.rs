@@ -13,6 +13,7 @@
 mod device;
 mod gather;
 mod host;
+mod mapped;
 mod rendezvous;
 mod round;
 mod route;

@@ -5,17 +5,20 @@
 //! end:    fold the local groups, while the messages travel -> receive -> spread to the shared groups
 //! ```
 //!
+//! On a GPU whose peers are all mapped, one kernel does that (`mapped.rs`).
+//!
 //! A caller who sets a timeout means to go on after a failure, and needs the array as it was. The local groups then
 //! wait until the messages have come.
 
 use super::device::DevicePasses;
 use super::host::HostPasses;
+use super::mapped::{Mapped, Phases};
 use crate::core::error::{bail, ensure};
 use crate::core::limits::MAX_COMPONENTS;
 use crate::core::{Element, Field, Op, Result, Transport};
 use crate::engine::arrays::{self, Admitted};
 use crate::engine::exchange::Exchange;
-use crate::engine::{Round, Snapshot, Work};
+use crate::engine::{DeviceLinks, Round, Snapshot, Work};
 use crate::pattern::gather::direction::Direction;
 use crate::pattern::gather::table::Stage;
 use crate::pattern::{PeerLayout, PlanOptions};
@@ -38,6 +41,8 @@ pub(super) struct Rounds {
     /// These exchange the partial results. The first serves both directions unless some rank needs a second.
     pub(super) exchanges: Vec<Exchange>,
     passes: Passes,
+    /// Each exchange has these routes if one kernel can do its rounds.
+    mapped: [Option<Mapped>; 2],
     pub(super) length: usize,
     slots: usize,
     /// Whether some id, on any rank, has more than one owner.
@@ -57,7 +62,25 @@ impl Rounds {
         several_owners: bool,
     ) -> Self {
         let before = exchanges[0].spec.group().settings.check.then(Snapshot::default);
-        Self { exchanges, passes, length, slots, several_owners, takes_any: false, before }
+        Self {
+            exchanges,
+            passes,
+            mapped: [None, None],
+            length,
+            slots,
+            several_owners,
+            takes_any: false,
+            before,
+        }
+    }
+
+    /// Makes the routes of the exchanges' present links.
+    pub(super) fn route(&mut self, round: &Round) -> Result<()> {
+        self.mapped = [None, None];
+        for (mapped, exchange) in self.mapped.iter_mut().zip(&self.exchanges) {
+            *mapped = round.gpu.map_or(Ok(None), |gpu| Mapped::new(gpu, exchange, self.slots))?;
+        }
+        Ok(())
     }
 
     #[inline]
@@ -141,12 +164,20 @@ impl Rounds {
     }
 
     pub(super) fn whole(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        let early = round.timeouts.timeout.is_none();
+        if let Some(takes_local) = self.takes_local(u, begun) {
+            // A long local pass goes between the two halves, where it hides the messages' way.
+            if DeviceLinks::takes_turns(round) || (early && !takes_local) {
+                return self.send(u, begun, round).and_then(|()| self.receive(u, begun, round));
+            }
+            self.launch(Phases::Both, early, u, begun, round)?;
+            return if early { Ok(()) } else { self.pass(Stage::Local, false, u, begun, round) };
+        }
         let by_kernels = |peer: &PeerLayout| matches!(peer.transport, Transport::Ipc | Transport::Nvshmem);
         if round.gpu.is_none() || !self.exchange(begun.direction).layout.peers.iter().all(by_kernels) {
             return self.send(u, begun, round).and_then(|()| self.receive(u, begun, round));
         }
         // A message that a kernel sends travels for about as long as a launch takes, so three launches beat five.
-        let early = round.timeouts.timeout.is_none();
         self.pass(Stage::Collect, early, u, begun, round)?;
         let partials = self.partials(u)?;
         self.exchange_mut(begun.direction).whole(&partials, begun.op, round)?;
@@ -155,6 +186,9 @@ impl Rounds {
 
     #[inline]
     fn send(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
+        if self.takes_local(u, begun).is_some() {
+            return self.launch(Phases::Send, false, u, begun, round);
+        }
         self.pass(Stage::Collect, false, u, begun, round)?;
         let partials = self.partials(u)?;
         self.exchange_mut(begun.direction).begin(&partials, round)
@@ -163,12 +197,44 @@ impl Rounds {
     #[inline]
     fn receive(&mut self, u: &Field, begun: Begun, round: &Round) -> Result<()> {
         let early = round.timeouts.timeout.is_none();
-        if early {
+        let takes_local = self.takes_local(u, begun);
+        if early && takes_local != Some(true) {
             self.pass(Stage::Local, false, u, begun, round)?;
+        }
+        if let Some(takes_local) = takes_local {
+            self.launch(Phases::Receive, early && takes_local, u, begun, round)?;
+            return if early { Ok(()) } else { self.pass(Stage::Local, false, u, begun, round) };
         }
         let partials = self.partials(u)?;
         self.exchange_mut(begun.direction).end(&partials, begun.op, round)?;
         self.pass(Stage::Spread, !early, u, begun, round)
+    }
+
+    /// Whether the kernel that does this round can fold the local groups too, if there is such a kernel.
+    #[inline]
+    fn takes_local(&self, u: &Field, begun: Begun) -> Option<bool> {
+        let Passes::Device(passes) = &self.passes else { return None };
+        Some(self.mapped[self.place(begun.direction)].as_ref()?.takes_local(passes, u))
+    }
+
+    /// Queues that kernel for an admitted `u`.
+    #[inline]
+    fn launch(
+        &mut self,
+        phases: Phases,
+        and_local: bool,
+        u: &Field,
+        begun: Begun,
+        round: &Round,
+    ) -> Result<()> {
+        let place = self.place(begun.direction);
+        let (Passes::Device(passes), Some(mapped)) = (&self.passes, &self.mapped[place]) else {
+            unreachable!("the caller has asked whether there is such a kernel")
+        };
+        let pass =
+            passes.arguments(Stage::Collect, and_local, u, begun.op, begun.direction, round.lane.stream)?;
+        // SAFETY: `u` holds `length` entries of each component, and the routes are this exchange's.
+        unsafe { mapped.launch(phases, pass, passes, &mut self.exchanges[place], u, round) }
     }
 
     #[cold]
@@ -218,7 +284,14 @@ impl Rounds {
         unsafe {
             match &mut self.passes {
                 Passes::Device(passes) => {
-                    passes.run(stage, and_local, u, op, direction, exchange.failed(), round.lane.stream)
+                    // The test for a failure costs time, so it is left out where the array is not promised.
+                    let guarded = stage == Stage::Spread || round.timeouts.timeout.is_some();
+                    passes.run(
+                        passes.arguments(stage, and_local, u, op, direction, round.lane.stream)?,
+                        u,
+                        guarded.then(|| exchange.failed()),
+                        round.lane.stream,
+                    )
                 }
                 Passes::Host(passes) => {
                     if and_local {

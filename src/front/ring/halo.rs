@@ -91,6 +91,19 @@ impl Halos<'_> {
     /// Refuses one array as two receivers. A `thorough` check refuses a receiver that overlaps any other array.
     #[inline]
     pub(super) fn check_apart(self, used: [bool; 2], thorough: bool) -> Result<()> {
+        let mut suspect = thorough;
+        for (index, Halo { recv_start, recv_end, .. }) in self.fields.iter().enumerate() {
+            let own = [recv_start.data, recv_end.data];
+            suspect |= own[0] == own[1]
+                || self.fields[..index]
+                    .iter()
+                    .any(|other| own.contains(&other.recv_start.data) || own.contains(&other.recv_end.data));
+        }
+        if suspect { self.find_overlap(used, thorough) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn find_overlap(self, used: [bool; 2], thorough: bool) -> Result<()> {
         let (receivers, reach) =
             (self.arrays(true, used), if thorough { self.bytes() } else { self.count.min(1) });
         for (index, (span, number, name)) in receivers.clone().enumerate() {
@@ -101,7 +114,8 @@ impl Halos<'_> {
             {
                 bail!(
                     InvalidArgument,
-                    "{name} of field {number} overlaps {other} of field {other_number}; give each array that receives memory of its own"
+                    "{name} of field {number} overlaps {other} of field {other_number}; give each array that \
+                     receives memory of its own"
                 );
             }
         }

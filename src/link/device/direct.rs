@@ -11,6 +11,9 @@
 //! writer's kernel:  set `claimed`    -> read `abandoned`: if set, copy nothing    ... set `finished`
 //! failed rank:      set `abandoned`  -> read `queued` and `claimed`: if both are set, wait for `finished`
 //! ```
+//!
+//! The kernel's part costs microseconds, and only spares the failed rank a wait for a writer whose stream is late. So
+//! unless that rank has a timeout, the writer's host sets `claimed` too.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -57,7 +60,10 @@ pub(crate) struct Direct {
     pub(crate) targets: Vec<DeviceAddress>,
     /// The number of the present call among those that have traded notes.
     pub(crate) serial: u64,
+    /// The number of the last such call before it that copied directly.
+    last_queued: u64,
     allowed: bool,
+    peer_can_time_out: bool,
 }
 
 impl Direct {
@@ -65,18 +71,34 @@ impl Direct {
     pub(crate) const NOTE_BYTES: usize = size_of::<Note>();
 
     /// A rank that is not `allowed` to copy directly still trades notes, and declines in them.
-    pub(crate) fn new(gpu: &'static DeviceContext, notes: Shm, allowed: bool) -> Self {
-        Self { notes, gpu, exported: Vec::new(), mapped: Vec::new(), targets: Vec::new(), serial: 0, allowed }
+    pub(crate) fn new(
+        gpu: &'static DeviceContext,
+        notes: Shm,
+        allowed: bool,
+        peer_can_time_out: bool,
+    ) -> Self {
+        Self {
+            notes,
+            gpu,
+            exported: Vec::new(),
+            mapped: Vec::new(),
+            targets: Vec::new(),
+            serial: 0,
+            last_queued: 0,
+            allowed,
+            peer_can_time_out,
+        }
     }
 
     fn pairing(&self) -> &Pairing {
         self.notes.pairing().expect("`shm` shares memory")
     }
 
-    /// Starts a call that trades notes, and returns its number.
+    /// Starts a call that trades notes, and returns the number that its first step must claim, or 0.
     pub(crate) fn start(&mut self) -> u64 {
+        self.last_queued = self.pairing().own_control().queued.load(SeqCst);
         self.serial += 1;
-        self.serial
+        if self.peer_can_time_out { self.serial } else { 0 }
     }
 
     /// Whether the peer's note has come.
@@ -132,13 +154,18 @@ impl Direct {
     /// Says that a copy into the peer's arrays is about to be queued. It fails if the peer has given them up.
     pub(crate) fn announce_copy(&self) -> Result<()> {
         let control = self.pairing().own_control();
+        if !self.peer_can_time_out {
+            control.monitor.claimed.store(self.serial, SeqCst);
+        }
         control.queued.store(self.serial, SeqCst);
         if control.monitor.abandoned.load(SeqCst) != 0 { Err(peer_gone(self.pairing().rank)) } else { Ok(()) }
     }
 
     /// Says that the copy was not queued after all.
     pub(crate) fn retract_copy(&self) -> Result<()> {
-        self.pairing().own_control().queued.store(self.serial - 1, SeqCst);
+        let control = self.pairing().own_control();
+        control.queued.store(self.last_queued, SeqCst);
+        control.monitor.claimed.fetch_min(self.last_queued, SeqCst);
         Ok(())
     }
 

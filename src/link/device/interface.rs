@@ -46,6 +46,11 @@ pub(crate) trait DeviceLink: Send {
         false
     }
 
+    /// Whether `advance` queues copies.
+    fn copies_on_arrival(&self) -> bool {
+        false
+    }
+
     /// Queues the link's part of a round on `stream`, from its outbox to its inbox.
     fn queue(&mut self, _message: Message, _stream: Stream) -> Result<()> {
         Ok(())

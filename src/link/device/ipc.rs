@@ -31,6 +31,7 @@ pub(crate) struct Offer {
     offset: usize,
     gpu: [u8; 16],
     stream_waits: bool,
+    can_time_out: bool,
 }
 
 /// This rank's receive buffer, before the peer has answered.
@@ -61,13 +62,24 @@ pub(crate) struct Ipc {
 
 impl Offered {
     /// With `stream_waits`, this rank waits on its stream, and the peer rings its doorbell.
-    pub(crate) fn new(gpu: &'static DeviceContext, recv_capacity: usize, stream_waits: bool) -> Result<Self> {
+    pub(crate) fn new(
+        gpu: &'static DeviceContext,
+        recv_capacity: usize,
+        stream_waits: bool,
+        settings: &Settings,
+    ) -> Result<Self> {
         free_retired(None);
         let half_bytes = half_bytes(recv_capacity);
         let lease = Lease::new(gpu, HEAD_BYTES + 2 * half_bytes)?;
         // SAFETY: the lease is new, and is a receive buffer.
         unsafe { clear_head(gpu, lease.start()) }?;
-        let offer = Offer { handle: lease.handle(), offset: lease.offset, gpu: gpu.uuid, stream_waits };
+        let offer = Offer {
+            handle: lease.handle(),
+            offset: lease.offset,
+            gpu: gpu.uuid,
+            stream_waits,
+            can_time_out: settings.timeouts.timeout.is_some(),
+        };
         Ok(Self { lease, half_bytes, gpu, offer })
     }
 
@@ -108,7 +120,7 @@ impl Offered {
             signals: Signals { kernel, on_this_gpu, shares_memory: true, pairing },
             outbox: Halves { start: peer_flags + HEAD_BYTES, half_bytes: half_bytes(send_capacity) },
             inbox: Halves { start: flags + HEAD_BYTES, half_bytes: self.half_bytes },
-            direct: Direct::new(gpu, notes, settings.single_copy),
+            direct: Direct::new(gpu, notes, settings.single_copy, theirs.can_time_out),
             _mappings: mappings,
         })
     }

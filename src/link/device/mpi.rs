@@ -209,6 +209,10 @@ impl DeviceLink for MpiLink {
         true
     }
 
+    fn copies_on_arrival(&self) -> bool {
+        self.staged
+    }
+
     fn outbox(&self) -> Halves {
         Halves::single(self.storage.device.as_ref().map(|buffer| buffer.start()).unwrap_or_default())
     }

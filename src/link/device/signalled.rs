@@ -93,3 +93,11 @@ pub(crate) struct Signals {
     pub(crate) shares_memory: bool,
     pub(crate) pairing: Arc<Pairing>,
 }
+
+impl Signals {
+    /// Whether messages can carry flags inside their data. Both ranks come to the same answer. A stream cannot wait
+    /// for such flags, and a put gives no promise that a word arrives whole.
+    pub(crate) fn can_be_flagged(&self) -> bool {
+        self.shares_memory && !self.kernel.has_doorbells()
+    }
+}

@@ -4,5 +4,6 @@ pub(crate) mod direction;
 pub(crate) mod groups;
 pub(crate) mod point;
 pub(crate) mod repeats;
+pub(crate) mod routes;
 pub(crate) mod sharing;
 pub(crate) mod table;

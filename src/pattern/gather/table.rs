@@ -47,10 +47,12 @@ impl GroupSize {
         }
     }
 
-    /// The groups in a full batch. On the GPU, that is eight points for each thread of a block.
-    fn batch_groups(self, memory: Memory) -> u32 {
+    /// The groups in a full batch. On the GPU, that is eight points for each thread of a team; or one
+    /// `shared` group, since the peers wait for those.
+    fn batch_groups(self, memory: Memory, shared: bool) -> u32 {
         match memory {
             Memory::Host => (256 / self.size).max(1),
+            Memory::Device if shared => 256,
             Memory::Device => 2048 / self.size.next_power_of_two().clamp(2, 8),
         }
     }
@@ -99,7 +101,9 @@ impl PointTable {
         let batches = |shared: bool| {
             let classes = classes.iter().filter(|(key, _)| key.1 == shared);
             with_capacity(
-                classes.map(|(key, class)| class.waiting.div_ceil(key.0.batch_groups(memory)) as usize).sum(),
+                classes
+                    .map(|(key, class)| class.waiting.div_ceil(key.0.batch_groups(memory, key.1)) as usize)
+                    .sum(),
             )
         };
         let points = with_capacity(point_count)?;
@@ -141,7 +145,7 @@ impl PointTable {
     }
 
     fn open_batch(&mut self, class: &mut Class, shape: GroupSize, shared: bool, memory: Memory) {
-        let count = class.waiting.min(shape.batch_groups(memory));
+        let count = class.waiting.min(shape.batch_groups(memory, shared));
         let (first, slot) = (self.points.len() as u32, self.slots as u32);
         *class = Class { waiting: class.waiting - count, room: count, first, slot };
         self.points.resize((first + count * shape.size) as usize, 0);

@@ -59,8 +59,10 @@ fn capacities(handshake: &Handshake, want: &Want) -> [[usize; 2]; 2] {
 fn offer(handshake: &Handshake, want: &Want, access: Access) -> Result<(Offered, Invitation)> {
     let [[_, on_gpu], [_, shared]] = capacities(handshake, want);
     let (segment, invitation, ticket) = Shm::segment(shared, want.capacities.is_none(), access)?;
-    let on_gpu =
-        handshake.gpu.map(|gpu| ipc::Offered::new(gpu, on_gpu, handshake.stream_waits())).transpose()?;
+    let on_gpu = handshake
+        .gpu
+        .map(|gpu| ipc::Offered::new(gpu, on_gpu, handshake.stream_waits(), handshake.settings))
+        .transpose()?;
     Ok((Offered { segment: Some(segment), ticket, on_gpu }, invitation))
 }
 

@@ -283,7 +283,12 @@ impl Driver for Cuda {
 
     fn load(&self, code: &str, names: &[&CStr]) -> Result<Vec<Raw>> {
         let mut ptx = crate::core::error::with_capacity(code.len() + 1)?;
-        ptx.extend_from_slice(code.as_bytes());
+        if self.properties(self.ordinal()?)?.capability < [7, 5] {
+            // The code uses nothing else that Volta lacks.
+            ptx.extend(code.replace(".L2::128B", "").replace(".target sm_75", ".target sm_70").bytes());
+        } else {
+            ptx.extend_from_slice(code.as_bytes());
+        }
         let ptx = CString::new(ptx).unwrap_or_default();
         let module = ask!(null_mut(), cuModuleLoadData(ptx.as_ptr().cast())).map_err(|error| {
             error.within("haloex's kernels need a GPU from Volta on and a driver from 520 on")

@@ -4,10 +4,11 @@
 //! numbered name for its GPU among Linux's abstract socket addresses. Nothing is ever sent to such a socket, and
 //! the kernel removes its name when the process ends, however it ends.
 
+use std::io::{Cursor, Write};
 use std::net::Shutdown;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use crate::core::lock;
 
@@ -36,7 +37,10 @@ fn names(uuid: [u8; 16]) -> impl Iterator<Item = SocketAddr> {
     // SAFETY: the call has no arguments and cannot fail.
     let (user, gpu) = (unsafe { libc::getuid() }, u128::from_be_bytes(uuid));
     (0..4096).map_while(move |number| {
-        SocketAddr::from_abstract_name(format!("haloex-{user}-{gpu:x}-{number}")).ok()
+        // The count is taken during rounds, which allocate nothing.
+        let mut name = Cursor::new([0; 64]);
+        write!(name, "haloex-{user}-{gpu:x}-{number}").ok()?;
+        SocketAddr::from_abstract_name(&name.get_ref()[..name.position() as usize]).ok()
     })
 }
 
@@ -67,11 +71,12 @@ impl Sharers {
     }
 
     pub(crate) fn of(uuid: [u8; 16]) -> Self {
-        let on_node =
-            NODE_SIZE_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
+        static ON_NODE: LazyLock<Option<u32>> = LazyLock::new(|| {
+            NODE_SIZE_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+        });
         // The ranks that have taken a GPU are counted first. One that joins meanwhile is then counted twice, which is
         // safe, and is never missed.
-        let undecided = on_node.unwrap_or(0).saturating_sub(holders(ANY_GPU));
+        let undecided = ON_NODE.unwrap_or(0).saturating_sub(holders(ANY_GPU));
         Self { present: holders(uuid).max(1), undecided }
     }
 }
