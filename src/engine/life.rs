@@ -23,6 +23,9 @@ pub(crate) trait Work: Send {
     /// What a round in flight remembers of its `begin`.
     type Begun: Copy + Send;
 
+    /// What a profiler calls a whole round.
+    const WHOLE_CALL: &std::ffi::CStr = c"haloex exchange";
+
     /// Moves the round in flight on, and returns whether its end would not block the host.
     fn poll(&mut self, begun: Self::Begun) -> Result<bool>;
 
@@ -104,7 +107,7 @@ impl<W: Work> Engine<W> {
         let _range = Range::new(match call {
             Call::Begin(_) => c"haloex begin",
             Call::End => c"haloex end",
-            Call::Whole => c"haloex exchange",
+            Call::Whole => W::WHOLE_CALL,
         });
         let in_flight = self.in_flight()?;
         let admitted = (|| {

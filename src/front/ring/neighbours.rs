@@ -145,6 +145,8 @@ impl Neighbours {
 impl Work for Neighbours {
     type Begun = ();
 
+    const WHOLE_CALL: &std::ffi::CStr = c"haloex ring";
+
     fn poll(&mut self, (): ()) -> Result<bool> {
         Ok(true)
     }
