@@ -129,11 +129,10 @@ impl DevicePasses {
     ) -> Result<()> {
         let items = arguments.batch_count.saturating_mul(u.components() as u32).min(i32::MAX as u32);
         let arguments = PassArguments { failed: failed.unwrap_or_default(), ..arguments };
-        // SAFETY: the caller keeps `u`, and the engine waits for the GPU before the buffers go.
         if items == 0 {
-            Ok(())
-        } else {
-            unsafe { self.kernels[u.element() as usize - 1].launch(items, stream, &arguments) }
+            return Ok(());
         }
+        // SAFETY: the caller keeps `u`, and the engine waits for the GPU before the buffers go.
+        unsafe { self.kernels[u.element() as usize - 1].launch(items, stream, &arguments) }
     }
 }
