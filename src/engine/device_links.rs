@@ -13,6 +13,7 @@ use crate::link::device::{DeviceLink, Progress};
 use crate::link::pairing::Pairing;
 use crate::setup::{Connected, Link};
 use crate::sys::gpu::{DeviceContext, OwnedEvent, Sharers, Stream};
+use crate::sys::os::Mapping;
 use crate::sys::wait::{Waiter, wait_at_most};
 
 /// A threaded caller waits this long for a peer's message to be on its way. After that the wait goes to the GPU,
@@ -67,6 +68,18 @@ impl DeviceLinks {
             link.signals().map_or(Ok(()), |signals| self.watch.add(signals, transport))?;
             self.links.push(rank, transport, reason, link);
             self.pushes.push(0);
+        }
+        Ok(())
+    }
+
+    /// Clears the receive buffers that peers write, which none may do yet. Where flags travel inside the data, any
+    /// old word could otherwise pass for a value.
+    pub(crate) fn clear_inboxes(&self) -> Result<()> {
+        for linked in self.links.all.iter().filter(|linked| linked.link.signals().is_some()) {
+            let inbox = linked.link.inbox();
+            let zeros = Mapping::private(2 * inbox.half_bytes)?;
+            // SAFETY: a signalled link's inbox is two halves, and the mapping is as long.
+            unsafe { self.gpu.copy_now(inbox.start, zeros.start(), 2 * inbox.half_bytes) }?;
         }
         Ok(())
     }

@@ -84,7 +84,8 @@ static Result allocate(char **address, size_t bytes, Kind kind, const char *call
     const Place place{getpid(), file, current_context()->gpu, file_bytes, bytes, {}};
     if (!on_host(kind) && (bytes > total_bytes() || used_bytes + bytes > total_bytes())) return OUT_OF_MEMORY;
     if (ftruncate(file, file_bytes += round_up(bytes, PAGE)) != 0 || !(*address = map(file, place))) return OUT_OF_MEMORY;
-    memset(*address, 0xa5, std::min<size_t>(bytes, 65536)); // new memory is not zero
+    // New memory is not zero. These words would pass for the first round's values with flags inside.
+    std::fill_n(reinterpret_cast<uint64_t *>(*address), std::min<size_t>(round_up(bytes, 8), 65536) / 8, 0x80000001a5a5a5a5);
     if (!on_host(kind)) used_bytes += bytes;
     remember(*address, kind, place);
     return SUCCESS;

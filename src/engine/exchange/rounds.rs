@@ -47,7 +47,9 @@ impl Exchange {
         let Connection { links, runs, sharers, flagged, layout, checker } = connect(spec, allowed, round)?;
         let rounds = spec.group().bootstrap().agree(match round.gpu {
             Some(gpu) => DeviceLinks::new(gpu, round)
-                .and_then(|set| DeviceRounds::new(spec, set.with(links, sharers)?, runs, flagged))
+                .and_then(|set| set.with(links, sharers))
+                .and_then(|set| if flagged { set.clear_inboxes().map(|()| set) } else { Ok(set) })
+                .and_then(|set| DeviceRounds::new(spec, set, runs, flagged))
                 .map(|rounds| Rounds::Device(rounds.into())),
             None => HostRounds::new(spec, links, runs).map(Rounds::Host),
         })?;
