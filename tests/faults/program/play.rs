@@ -43,6 +43,8 @@ fn apply_settings(job: &Job, scenario: &Scenario, in_earnest: bool) {
     let (transport, wait) = scenario.way.map_or((far, "auto"), |way| job.ways()[way]);
     job::set("HALOEX_TRANSPORT", transport);
     job::set("HALOEX_GPU_WAIT", wait);
+    // A short message of a plan then carries its flags inside, as it does between two GPUs.
+    job::set("HALOEX_GPU_FENCE", ["auto", "system"][scenario.seed as usize % 2]);
     job::set("HALOEX_CHECK", u8::from(scenario.checks));
     job::set("HALOEX_CUDA_AWARE", u8::from(job.gpu.is_some() && job.mpi_reads_device_memory()));
     job::set("HALOEX_TIMEOUT", scenario.timeout(in_earnest).unwrap_or_default().as_secs_f64());
