@@ -2,10 +2,10 @@
 #pragma once
 #include "ops.cuh"
 
-// `Arguments` in src/blocks.rs.
+// This is `Arguments` in src/front/blocks.rs.
 struct Transfer {
     void *u, *buffer;
-    const i32 *indices; // from 1; negated where a position occurs more than once
+    const i32 *indices; // They count from 1, and are negated where a position occurs more than once.
     u64 count, stride, length;
     u32 components, op;
 };

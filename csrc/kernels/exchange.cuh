@@ -38,8 +38,8 @@ struct Round {
 
 // A thread's walk over a table. A team takes one component of one tile at a time. A `Word` holds one value.
 template <class Word> struct Cursor {
-    u32 item, entry, count; // At the end, `count` is 0.
-    u32 positions[UNROLL];  // Those of `entry`, `entry + Team::size()` and so on, or NONE where there is none.
+    u32 item, entry, count; // Once the walk is over, `count` is 0.
+    u32 positions[UNROLL];  // The positions of `entry`, `entry + Team::size()` and so on, or NONE past the end of the tile.
     u32 component;
     Word *values; // Where the value of `entry` lies in the message.
 

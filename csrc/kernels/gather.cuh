@@ -22,7 +22,7 @@ struct Pass {
     u64 identity; // These are the bits that a fold starts from,
     u64 unowned;  // and those of an id that has no owner.
     u32 batch_count;
-    u32 shared_count; // So many of the first batches take `stage`, and the others are local.
+    u32 shared_count; // This many batches at the start take `stage`, and the others are local.
     u32 stage, op, transposed, padding;
     Arrays u;
 };

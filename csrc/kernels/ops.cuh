@@ -30,7 +30,7 @@ template <class Real, class Word, Word INFINITE, Word QUIET_NAN> struct Float {
     static constexpr Bits SIGN = Bits(1) << (8 * sizeof(Bits) - 1);
 
     __device__ static bool is_nan(Bits a) { return (a & ~SIGN) > INFINITE; }
-    // Grows with the value, and puts -0 below +0.
+    // This key grows with the value, and puts -0 below +0.
     __device__ static Bits order(Bits a) { return a & SIGN ? ~a : a | SIGN; }
 
     __device__ static Bits fold(Bits a, Bits b, u32 op) {

@@ -27,7 +27,7 @@ const LAST_COPY: Duration = Duration::from_secs(10);
 /// Ranks may take this GPU after the set-up, so the sharers are counted again at doubling intervals up to here.
 const RECOUNTED_ROUNDS: u64 = 16;
 
-/// Whoever holds one waits for the GPU before dropping it.
+/// Queued kernels use this memory, so its owner waits for the GPU before dropping it.
 pub(crate) struct DeviceLinks {
     pub(crate) gpu: &'static DeviceContext,
     pub(crate) occupancy: Occupancy,

@@ -39,7 +39,7 @@ struct Hello {
 /// All that the ranks have agreed on. The vectors follow the pattern's peers.
 pub(super) struct Connection {
     pub(super) links: Vec<Connected>,
-    /// The runs of each peer that could copy them once too.
+    /// For each peer, the runs that both ranks could move by a single copy.
     pub(super) runs: Vec<Option<Runs>>,
     pub(super) sharers: Sharers,
     /// Whether the messages of all ranks have flags inside their data.

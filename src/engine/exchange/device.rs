@@ -30,7 +30,8 @@ impl DeviceRounds {
     pub(super) fn new(spec: &Spec, set: DeviceLinks, runs: Vec<Option<Runs>>, flagged: bool) -> Result<Self> {
         let (gpu, links) = (set.gpu, &set.links);
         let copy = |(place, runs): (usize, Option<Runs>)| {
-            // Steps and rounds would have to share the doorbells.
+            // A link with stream waits gets no single copy, since its steps and its rounds would have to share the
+            // doorbells.
             let signals = links[place]
                 .direct()
                 .and(links[place].signals())

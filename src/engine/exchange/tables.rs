@@ -161,7 +161,8 @@ impl Tables {
         KernelPeers { shape: Shape::of_field(u).bits(), ..self.arguments.peers }
     }
 
-    /// Whether the teams that may wait do `work` themselves. They must where any of them may poll for a value.
+    /// Whether the few teams that may wait do all of `work` themselves. With flags inside the data they must, since
+    /// any team that folds may have to wait for a value.
     #[inline]
     fn is_small(&self, work: u32, occupancy: Occupancy, round: &Round) -> bool {
         self.flagged || work <= MOST_TURNS * occupancy.waiting_teams(&round.lane)

@@ -23,7 +23,7 @@ const CANDIDATES: &[&[Transport]] = &[
     &[Staged],
 ];
 
-/// One for each half of a receive buffer.
+/// Two rounds are checked, so that both halves of each receive buffer are used.
 const CHECKED_ROUNDS: i32 = 2;
 const BATCHES: usize = 5;
 const BATCH_ROUNDS: u32 = 10;
@@ -73,7 +73,7 @@ impl Exchange {
                 "no transport passed the tuning check; see the warnings, and run `haloex check`"
             )
         };
-        // The trial's engine goes with the old links.
+        // The trial's engine takes the old links, and frees them when it is dropped.
         std::mem::swap(self, &mut best.ok_or_else(none)?.1.work);
         self.announce(round);
         Ok(())

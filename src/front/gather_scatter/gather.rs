@@ -24,9 +24,9 @@ use crate::sys::trace::Range;
 pub struct Traffic {
     /// The array's values that are read, and those that are written. Points that are alone with their id are neither.
     pub value_bytes: usize,
-    /// Four for each point that is read or written.
+    /// The bytes of the indices: four for each point that is read or written.
     pub index_bytes: usize,
-    /// Sent and received.
+    /// The bytes that are sent and received.
     pub message_bytes: usize,
 }
 

@@ -284,7 +284,8 @@ impl Rounds {
         unsafe {
             match &mut self.passes {
                 Passes::Device(passes) => {
-                    // The test for a failure costs time, so it is left out where the array is not promised.
+                    // The test for a failure costs time, so it is left out where a failed round may change the array
+                    // anyway.
                     let guarded = stage == Stage::Spread || round.timeouts.timeout.is_some();
                     passes.run(
                         passes.arguments(stage, and_local, u, op, direction, round.lane.stream)?,

@@ -95,7 +95,7 @@ impl<T: Point, E: Fn(u32) -> *mut T + Copy, const STAGE: u8> Walk<'_, T, E, STAG
     }
 }
 
-/// Asks for the line at any `address` in the second-level cache.
+/// Prefetches the line at `address`, which need not be valid, into the second-level cache.
 #[inline(always)]
 #[allow(unused_variables)]
 fn prefetch(address: usize) {

@@ -50,7 +50,7 @@ struct Mappings {
     pairing: Arc<Pairing>,
 }
 
-/// Whoever holds one waits for the GPU before dropping it.
+/// Queued kernels use this memory, so its owner waits for the GPU before dropping it.
 pub(crate) struct Ipc {
     signals: Signals,
     outbox: Halves,
