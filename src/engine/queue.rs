@@ -154,7 +154,9 @@ impl Queue {
     /// As [`Queue::drain`], and then until the GPU is idle.
     pub(super) fn wait(&mut self) -> Result<()> {
         self.unsteady = None;
-        self.drain().and_then(|()| self.gpu.synchronize())
+        self.drain()?;
+        // Another exchange's round may still wait for a peer who needs this rank to move MPI.
+        if QUEUES.load(Relaxed) > 1 { wait_for_gpu(self.gpu) } else { self.gpu.synchronize() }
     }
 }
 

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use super::round::Round;
 use crate::core::error::filled;
 use crate::core::strand::Strand;
-use crate::core::{DeviceAddress, Field, HostAddress, Result, Timeouts};
-use crate::sys::gpu::OwnedEvent;
-use crate::sys::wait::Waiter;
+use crate::core::{DeviceAddress, Field, HostAddress, Result};
+use crate::sys::wait::wait_for_stream;
 
 /// The first entries of each component of an array, at one moment.
 #[derive(Default)]
@@ -57,11 +56,7 @@ impl Snapshot {
         };
         if let Some(gpu) = round.gpu.filter(|_| !round.lane.capturing) {
             // The stream may wait for a peer who needs this rank to move MPI, which a blocking copy would not do.
-            let (reached, mut waiter) = (OwnedEvent::new(gpu)?, Waiter::new(Timeouts::NEVER));
-            reached.record(round.lane.stream)?;
-            while !reached.happened()? {
-                waiter.pause(String::new)?;
-            }
+            wait_for_stream(gpu, round.lane.stream)?;
         }
         let components = u.strands().filter(|_| !round.lane.capturing).map(copy);
         Ok(Self { element_bytes, components: components.collect::<Result<_>>()? })

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use super::gpu::DeviceContext;
+use super::gpu::{DeviceContext, OwnedEvent, Stream};
 use super::mpi;
 use crate::core::error::failure;
 use crate::core::{Error, Result, Timeouts};
@@ -100,6 +100,13 @@ pub(crate) fn wait_at_most(limit: Duration, mut done: impl FnMut() -> Result<boo
         waiter.pause(String::new)?;
     }
     Ok(true)
+}
+
+/// As [`wait_for_gpu`], for the work that is now on one stream.
+pub(crate) fn wait_for_stream(gpu: &'static DeviceContext, stream: Stream) -> Result<()> {
+    let reached = OwnedEvent::new(gpu)?;
+    reached.record(stream)?;
+    wait_at_most(Duration::MAX, || reached.happened()).map(drop)
 }
 
 /// Blocks until all work on `gpu` is done, and keeps MPI moving meanwhile, because that work may wait for a peer who

@@ -12,6 +12,7 @@ use crate::link::protocol::{Message, Shape};
 use crate::link::side::Side;
 use crate::sys::gpu::{Buffer, DeviceContext, OwnedEvent, Pinned, Stream};
 use crate::sys::os::Mapping;
+use crate::sys::wait::wait_for_stream;
 
 /// This is long enough to hide the cost of a copy call and a message, and short enough to start the pipeline early.
 const STAGED_PIECE_BYTES: usize = 768 << 10;
@@ -256,7 +257,7 @@ impl DeviceLink for MpiLink {
             .is_some_and(|pinned| pinned.bytes() < parts * bytes || self.copied.len() < events)
         {
             // The pinned memory may be replaced, and the last exchange may still be copying from it.
-            stream.synchronize()?;
+            wait_for_stream(self.gpu, stream)?;
             self.reserve(parts, bytes, bytes)?;
         }
         self.expect(&side.recv, bytes, bytes);

@@ -20,7 +20,7 @@ pub const THREADS: &[Case] = cases![
 
 /// A kernel for this many entries would take all the blocks that may wait.
 fn large(job: &Job) -> usize {
-    if job.simulated { 30_000 } else { 300_000 }
+    if job.simulated { 60_000 } else { 300_000 }
 }
 
 fn four_large_exchanges_on_branches_of_one_graph_finish(job: &Job) -> Outcome {
@@ -29,6 +29,10 @@ fn four_large_exchanges_on_branches_of_one_graph_finish(job: &Job) -> Outcome {
     job.each_way(|transport| {
         for kinds in [[Kind::Plan; 4], KINDS].into_iter().filter(|_| transport == Transport::Ipc) {
             let mut fronts = kinds.map(|kind| Front::new(job, kind, large(job)));
+            // A GPU starts branches in any order, and the simulator in that of their capture.
+            if job.simulated && job.rank == 1 {
+                fronts.reverse();
+            }
             let (trunk, event) = (OwnedStream::new(gpu).unwrap(), OwnedEvent::new(gpu).unwrap());
             let follow =
                 |later: Stream, earlier: Stream| event.record(earlier).and_then(|()| later.wait_for(*event));

@@ -8,12 +8,15 @@ use haloex::{Status, Transport};
 
 use crate::front::{Front, KINDS, Kind, PLANNED};
 use crate::job::{self, Job, assert_fails};
+use crate::lane::RingLane;
 use crate::solver::{self, Receive};
 use crate::{Case, Outcome, cases, profiling};
 
 pub const CASES: &[Case] = cases![
     a_peer_that_frees_its_idle_side_fails_the_wait,
     no_message_outlives_its_plan,
+    a_new_ring_may_take_the_tag_of_a_failed_one,
+    a_failure_on_the_gpu_is_printed_if_no_call_returns_it,
     freeing_never_waits_for_another_rank,
 ];
 
@@ -65,7 +68,17 @@ fn leave_a_message(job: &Job, mut front: Front, others_free_first: bool) {
     }
 }
 
-/// Later plans take over the tags of the freed ones, and later communicators the identities of theirs.
+/// MPI gives new communicators the identities of freed ones, and with them any message that was left there.
+fn assert_new_communicators_are_empty(job: &Job) {
+    let comms: Vec<_> = (0..4).map(|_| job.world.duplicate().unwrap()).collect();
+    for comm in &comms {
+        let receive = Receive::wildcard(comm);
+        solver::send(comm, b"the solver's own", job.neighbours().1, 0);
+        assert!(receive.finish().starts_with(b"the solver's own"), "the solver got a message of haloex's");
+    }
+}
+
+/// Later plans of a context take over the tags of the freed ones. `--cycles 4100` makes more than a context can hold.
 fn no_message_outlives_its_plan(job: &Job) -> Outcome {
     job.needs_all_pairs()?;
     job.each_way(|transport| {
@@ -78,22 +91,49 @@ fn no_message_outlives_its_plan(job: &Job) -> Outcome {
         }) {
             leave_a_message(job, Front::try_new(job, &context, kind, count).unwrap(), others_free_first);
             leave_a_message(job, Front::new(job, kind, count), others_free_first);
+            assert_new_communicators_are_empty(job);
+            // A communicator of haloex's is freed by a later set-up.
+            drop(job.context());
+            assert_new_communicators_are_empty(job);
         }
         for _ in 0..4 * job.options.cycles {
             Front::try_new(job, &context, Kind::Plan, COUNTS[0]).unwrap().run(2);
         }
-        drop((context, job.context()));
-        let comms: Vec<_> = (0..32).map(|_| job.world.duplicate().unwrap()).collect();
-        for comm in &comms {
-            let receive = Receive::wildcard(comm);
-            solver::send(comm, b"the solver's own", job.neighbours().1, 0);
-            assert!(
-                receive.finish().starts_with(b"the solver's own"),
-                "the solver got a message of haloex's"
-            );
-        }
         job::take_log();
     })
+}
+
+/// The neighbour has sent its values by the time that it finds this rank gone.
+fn a_new_ring_may_take_the_tag_of_a_failed_one(job: &Job) -> Outcome {
+    job.needs_pair()?;
+    job.each_way(|_| {
+        for count in COUNTS {
+            let mut ring = RingLane::periodic(job, count);
+            ring.run(2);
+            if job.rank == 0 {
+                assert_fails(ring.attempt(), Status::PeerFailed, &["rank 1"]);
+            }
+        }
+        RingLane::periodic(job, COUNTS[0]).run(2);
+        job::take_log();
+    })
+}
+
+fn a_failure_on_the_gpu_is_printed_if_no_call_returns_it(job: &Job) -> Outcome {
+    job.needs_gpu().and(job.needs_pair())?;
+    for kind in KINDS {
+        let mut front = Front::new(job, kind, 6);
+        if job.rank == 0 {
+            front.load();
+            front.queue().unwrap();
+        }
+        job.barrier();
+        drop(front);
+        let printed = job::take_warnings();
+        assert_eq!(printed.len(), usize::from(job.rank == 0), "{printed:?}");
+        printed.iter().for_each(|line| job::assert_mentions(line, &["on the GPU failed", "rank 1"]));
+    }
+    Ok(())
 }
 
 /// Some MPIs' `MPI_Comm_free` waits for all ranks, and here it is made to. The ranks free one after the other.

@@ -24,11 +24,11 @@ impl Receive {
         Self { buffer, request: [request] }
     }
 
-    /// A receive of up to 1 MiB with `MPI_ANY_SOURCE` and `MPI_ANY_TAG`.
+    /// A receive of up to 128 KiB with `MPI_ANY_SOURCE` and `MPI_ANY_TAG`.
     pub fn wildcard(comm: &Comm) -> Self {
         // SAFETY: the constants never change.
         let (rank, tag) = unsafe { (mpi_sys::RSMPI_ANY_SOURCE, mpi_sys::RSMPI_ANY_TAG) };
-        Self::new(comm, 1 << 20, rank, tag)
+        Self::new(comm, 128 << 10, rank, tag)
     }
 
     pub fn finish(mut self) -> Vec<u8> {
@@ -42,6 +42,26 @@ pub fn send(comm: &Comm, bytes: &[u8], rank: usize, tag: i32) {
     // SAFETY: the bytes are borrowed until the request is complete.
     let request = unsafe { comm.isend(bytes.as_ptr() as usize, bytes.len(), rank as i32, tag) }.unwrap();
     Request::wait_all(&mut [request]).unwrap();
+}
+
+/// Waits for a message from `rank`, and gives its tag without taking it.
+pub fn next_tag(comm: &Comm, rank: i32) -> i32 {
+    // SAFETY: the communicator is live, and a status is plain integers.
+    unsafe {
+        let (raw, mut status) = (mpi_sys::RSMPI_Comm_f2c(comm.to_fortran()), std::mem::zeroed());
+        mpi_sys::MPI_Probe(rank, mpi_sys::RSMPI_ANY_TAG, raw, &mut status);
+        status.MPI_TAG
+    }
+}
+
+/// `MPI_TAG_UB`.
+pub fn highest_tag() -> i32 {
+    let (mut value, key) = (std::ptr::null::<i32>(), mpi_sys::MPI_TAG_UB as i32);
+    // SAFETY: every MPI has this attribute, whose value is the address of an integer.
+    unsafe {
+        mpi_sys::MPI_Comm_get_attr(mpi_sys::RSMPI_COMM_WORLD, key, (&raw mut value).cast(), &mut 0);
+        *value
+    }
 }
 
 /// Holds the later work of a stream back, as a slow kernel would, until it is dropped or 20 s have passed.

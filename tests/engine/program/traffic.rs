@@ -1,15 +1,19 @@
 //! haloex beside the solver's own MPI messages.
 
-use haloex::{Status, Transport};
+use haloex::mpi::Comm;
+use haloex::{Element, Ring, Status, Transport};
 
 use crate::departures::COUNTS;
 use crate::front::{Front, KINDS, Kind, PLANNED};
 use crate::job::{self, Job, SHORT_TIMEOUT, assert_fails};
+use crate::lane::RingLane;
 use crate::solver::{self, Receive};
 use crate::{Case, Outcome, cases};
 
 pub const CASES: &[Case] = cases![
     polling_and_waiting_move_the_solvers_messages,
+    waiting_behind_another_plans_round_moves_the_solvers_messages,
+    a_ring_sets_up_on_its_own_tag_and_sends_on_high_ones,
     a_wildcard_receive_gets_nothing_from_plans_or_from_a_ring_within_a_node,
     a_wildcard_receive_that_takes_a_rings_set_up_message_is_named,
     a_wildcard_receive_that_takes_a_rings_values_is_named,
@@ -36,6 +40,45 @@ fn polling_and_waiting_move_the_solvers_messages(job: &Job) -> Outcome {
             }
         }
     })
+}
+
+/// `wait` lasts until the GPU is idle, so it also waits for the second plan, whose peer is blocked in a send.
+fn waiting_behind_another_plans_round_moves_the_solvers_messages(job: &Job) -> Outcome {
+    job.needs_gpu().and(job.needs_pair())?;
+    let (message, mut plans) = (vec![7; 8 << 20], [0, 1].map(|_| Front::new(job, Kind::Plan, 6)));
+    plans.iter_mut().for_each(Front::load);
+    plans[0].queue().and_then(|()| plans[0].wait()).unwrap();
+    let receive = (job.rank == 0).then(|| Receive::new(&job.world, message.len(), 1, 5));
+    job.barrier();
+    if job.rank == 1 {
+        job::sleep(50);
+        solver::send(&job.world, &message, 0, 5);
+    }
+    plans[1].queue().unwrap();
+    for plan in &mut plans {
+        plan.wait().unwrap();
+        plan.assert_right();
+    }
+    assert!(receive.is_none_or(|receive| receive.finish() == message));
+    Ok(())
+}
+
+fn a_ring_sets_up_on_its_own_tag_and_sends_on_high_ones(job: &Job) -> Outcome {
+    job.needs_pair()?;
+    let _settings = job::set(&[("TRANSPORT", "mpi,staged")]);
+    let (comm, highest) = (job.world.duplicate().unwrap(), solver::highest_tag());
+    let mut ring = RingLane::periodic(job, 6);
+    ring.ring =
+        Ring::new(Comm::from_fortran(comm.to_fortran()).unwrap(), 77, Element::F64, job.memory).unwrap();
+    for tags in [77..=77, highest / 8 * 6..=highest] {
+        if job.rank == 0 {
+            let tag = solver::next_tag(&comm, 1);
+            assert!(tags.contains(&tag), "{tag} is not in {tags:?}");
+        }
+        ring.run(1);
+    }
+    job.barrier();
+    Ok(())
 }
 
 fn a_wildcard_receive_gets_nothing_from_plans_or_from_a_ring_within_a_node(job: &Job) -> Outcome {
