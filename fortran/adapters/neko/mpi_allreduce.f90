@@ -3,11 +3,14 @@
 !> MPI's profiling interface lets a program define MPI_Allreduce itself. Short reductions of reals on NEKO_COMM go to
 !> haloex, and all others to PMPI_Allreduce. MPI requires all ranks to pass the same communicator, count, type and
 !> operation, and nothing else decides the route, so all ranks take the same one.
+!>
+!> Handles are compared by MPI_VAL. Their `==` is a procedure in MPI's library whose name changed from Open MPI 4 to 5,
+!> so a program that called it would run only under the version that built it.
 module haloex_neko_allreduce
   use, intrinsic :: iso_c_binding, only: c_associated, c_double, c_f_pointer, c_int8_t, c_loc, c_null_ptr, c_ptr
   use mpi_f08, only: MPI_ADDRESS_KIND, MPI_Comm, MPI_Comm_create_keyval, MPI_Comm_get_attr, MPI_COMM_NULL_COPY_FN, &
     MPI_Comm_set_attr, MPI_Datatype, MPI_DOUBLE_PRECISION, MPI_IN_PLACE, MPI_KEYVAL_INVALID, MPI_MAX, MPI_MIN, MPI_Op, &
-    MPI_PROD, MPI_REAL, MPI_SUCCESS, MPI_SUM, operator(==)
+    MPI_PROD, MPI_REAL, MPI_SUCCESS, MPI_SUM
   use comm, only: NEKO_COMM
   use haloex, only: haloex_array, haloex_context, HALOEX_F32, HALOEX_F64, HALOEX_OP_ADD, HALOEX_OP_MAX, HALOEX_OP_MIN, &
     HALOEX_OP_MUL
@@ -28,8 +31,8 @@ contains
     type(MPI_Op), intent(in) :: op
     type(MPI_Comm), intent(in) :: comm
 
-    is_for_haloex = comm == NEKO_COMM .and. count >= 1 .and. count <= max_count .and. haloex_op(op) /= 0 &
-      .and. (datatype == MPI_DOUBLE_PRECISION .or. datatype == MPI_REAL)
+    is_for_haloex = comm%MPI_VAL == NEKO_COMM%MPI_VAL .and. count >= 1 .and. count <= max_count .and. haloex_op(op) /= 0 &
+      .and. (datatype%MPI_VAL == MPI_DOUBLE_PRECISION%MPI_VAL .or. datatype%MPI_VAL == MPI_REAL%MPI_VAL)
   end function is_for_haloex
 
   !> `send` and `receive` are the addresses of contiguous buffers, and `send` may be that of MPI_IN_PLACE.
@@ -42,7 +45,7 @@ contains
     type(haloex_context), pointer :: context
     logical :: double
 
-    double = datatype == MPI_DOUBLE_PRECISION
+    double = datatype%MPI_VAL == MPI_DOUBLE_PRECISION%MPI_VAL
     if (.not. c_associated(send, address_of(MPI_IN_PLACE))) then
       call c_f_pointer(send, from, [count*merge(8, 4, double)])
       call c_f_pointer(receive, to, shape(from))
@@ -116,10 +119,10 @@ contains
     type(MPI_Op), intent(in) :: op
 
     haloex_op = 0
-    if (op == MPI_SUM) haloex_op = HALOEX_OP_ADD
-    if (op == MPI_PROD) haloex_op = HALOEX_OP_MUL
-    if (op == MPI_MIN) haloex_op = HALOEX_OP_MIN
-    if (op == MPI_MAX) haloex_op = HALOEX_OP_MAX
+    if (op%MPI_VAL == MPI_SUM%MPI_VAL) haloex_op = HALOEX_OP_ADD
+    if (op%MPI_VAL == MPI_PROD%MPI_VAL) haloex_op = HALOEX_OP_MUL
+    if (op%MPI_VAL == MPI_MIN%MPI_VAL) haloex_op = HALOEX_OP_MIN
+    if (op%MPI_VAL == MPI_MAX%MPI_VAL) haloex_op = HALOEX_OP_MAX
   end function haloex_op
 
   !> MPI_IN_PLACE is known by its address, but is not a target.
