@@ -41,6 +41,18 @@ module haloex_array_mod
       real(c_double), intent(in), target :: u(..)
     end function array_of_f64
 
+    type(haloex_array) function array_of_c32(u) bind(C, name="haloex_fortran_array_of_c32")
+      import :: c_float, haloex_array
+      implicit none
+      complex(c_float), intent(in), target :: u(..)
+    end function array_of_c32
+
+    type(haloex_array) function array_of_c64(u) bind(C, name="haloex_fortran_array_of_c64")
+      import :: c_double, haloex_array
+      implicit none
+      complex(c_double), intent(in), target :: u(..)
+    end function array_of_c64
+
     type(haloex_array) function array_of_i32(u) bind(C, name="haloex_fortran_array_of_i32")
       import :: c_int32_t, haloex_array
       implicit none

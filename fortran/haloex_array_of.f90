@@ -6,10 +6,10 @@
 module haloex_array_of_mod
   use, intrinsic :: iso_c_binding, only: c_int32_t, c_int8_t, c_ptr
   use haloex_array_mod, only: array_from_descriptor, haloex_array
-  use haloex_constants_mod, only: HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64
+  use haloex_constants_mod, only: HALOEX_C32, HALOEX_C64, HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64
   implicit none
   private
-  public :: of_f32, of_f64, of_i32, of_i64, of_any, copy_descriptor
+  public :: of_f32, of_f64, of_c32, of_c64, of_i32, of_i64, of_any, copy_descriptor
 
 contains
 
@@ -24,6 +24,18 @@ contains
 
     of_f64 = array_from_descriptor(descriptor, HALOEX_F64)
   end function of_f64
+
+  type(haloex_array) function of_c32(descriptor) bind(C, name="haloex_fortran_array_of_c32")
+    type(c_ptr), value :: descriptor
+
+    of_c32 = array_from_descriptor(descriptor, HALOEX_C32)
+  end function of_c32
+
+  type(haloex_array) function of_c64(descriptor) bind(C, name="haloex_fortran_array_of_c64")
+    type(c_ptr), value :: descriptor
+
+    of_c64 = array_from_descriptor(descriptor, HALOEX_C64)
+  end function of_c64
 
   type(haloex_array) function of_i32(descriptor) bind(C, name="haloex_fortran_array_of_i32")
     type(c_ptr), value :: descriptor

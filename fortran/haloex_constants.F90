@@ -21,7 +21,8 @@ module haloex_constants_mod
     HALOEX_ERROR_INTERNAL = 13
 
   integer(c_int32_t), parameter, public :: &
-    HALOEX_ELEMENT_ANY = -1, HALOEX_ELEMENT_UNKNOWN = 0, HALOEX_F32 = 1, HALOEX_F64 = 2, HALOEX_I32 = 3, HALOEX_I64 = 4
+    HALOEX_ELEMENT_ANY = -1, HALOEX_ELEMENT_UNKNOWN = 0, HALOEX_F32 = 1, HALOEX_F64 = 2, HALOEX_I32 = 3, HALOEX_I64 = 4, &
+    HALOEX_C32 = 5, HALOEX_C64 = 6
 
   integer(c_int32_t), parameter, public :: &
     HALOEX_OP_ADD = 1, HALOEX_OP_MUL = 2, HALOEX_OP_MIN = 3, HALOEX_OP_MAX = 4, HALOEX_OP_COPY = 5

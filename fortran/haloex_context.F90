@@ -6,7 +6,7 @@ module haloex_context_mod
 #endif
   use haloex_allreduce_c_mod, only: c_allreduce, c_allreduce_begin, c_allreduce_device, c_allreduce_end, c_allreduce_wait
   use haloex_array_mod, only: array_in, haloex_array, handle_or_null
-  use haloex_constants_mod, only: HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_MEMORY_HOST
+  use haloex_constants_mod, only: HALOEX_C32, HALOEX_C64, HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_MEMORY_HOST
   use haloex_status_mod, only: report, to_c_text
   implicit none
   private
@@ -23,16 +23,18 @@ module haloex_context_mod
     procedure, private :: create_from_f08
     generic :: create => create_from_f08
 #endif
-    procedure, private :: allreduce_f32, allreduce_f64, allreduce_i32, allreduce_i64, allreduce_array
-    generic :: allreduce => allreduce_f32, allreduce_f64, allreduce_i32, allreduce_i64, allreduce_array
-    procedure, private :: device_f32, device_f64, device_i32, device_i64, device_array, &
-      device_into_f32, device_into_f64, device_into_i32, device_into_i64
-    generic :: allreduce_device => device_f32, device_f64, device_i32, device_i64, device_array, &
-      device_into_f32, device_into_f64, device_into_i32, device_into_i64
-    procedure, private :: begin_f32, begin_f64, begin_i32, begin_i64, begin_array
-    generic :: allreduce_begin => begin_f32, begin_f64, begin_i32, begin_i64, begin_array
-    procedure, private :: end_f32, end_f64, end_i32, end_i64, end_array
-    generic :: allreduce_end => end_f32, end_f64, end_i32, end_i64, end_array
+    procedure, private :: allreduce_f32, allreduce_f64, allreduce_c32, allreduce_c64, allreduce_i32, &
+      allreduce_i64, allreduce_array
+    generic :: allreduce => allreduce_f32, allreduce_f64, allreduce_c32, allreduce_c64, allreduce_i32, &
+      allreduce_i64, allreduce_array
+    procedure, private :: device_f32, device_f64, device_c32, device_c64, device_i32, device_i64, device_array, &
+      device_into_f32, device_into_f64, device_into_c32, device_into_c64, device_into_i32, device_into_i64
+    generic :: allreduce_device => device_f32, device_f64, device_c32, device_c64, device_i32, device_i64, device_array, &
+      device_into_f32, device_into_f64, device_into_c32, device_into_c64, device_into_i32, device_into_i64
+    procedure, private :: begin_f32, begin_f64, begin_c32, begin_c64, begin_i32, begin_i64, begin_array
+    generic :: allreduce_begin => begin_f32, begin_f64, begin_c32, begin_c64, begin_i32, begin_i64, begin_array
+    procedure, private :: end_f32, end_f64, end_c32, end_c64, end_i32, end_i64, end_array
+    generic :: allreduce_end => end_f32, end_f64, end_c32, end_c64, end_i32, end_i64, end_array
     procedure :: allreduce_wait
     procedure :: free => free_context
   end type haloex_context
@@ -173,6 +175,24 @@ contains
 #define TYPED_DEVICE_INTO device_into_f64
 #define TYPED_BEGIN begin_f64
 #define TYPED_END end_f64
+#include "haloex_context.inc"
+
+#define ELEMENT_TYPE complex(c_float)
+#define ELEMENT_CODE HALOEX_C32
+#define TYPED_ALLREDUCE allreduce_c32
+#define TYPED_DEVICE device_c32
+#define TYPED_DEVICE_INTO device_into_c32
+#define TYPED_BEGIN begin_c32
+#define TYPED_END end_c32
+#include "haloex_context.inc"
+
+#define ELEMENT_TYPE complex(c_double)
+#define ELEMENT_CODE HALOEX_C64
+#define TYPED_ALLREDUCE allreduce_c64
+#define TYPED_DEVICE device_c64
+#define TYPED_DEVICE_INTO device_into_c64
+#define TYPED_BEGIN begin_c64
+#define TYPED_END end_c64
 #include "haloex_context.inc"
 
 #define ELEMENT_TYPE integer(c_int32_t)

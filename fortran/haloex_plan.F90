@@ -3,7 +3,7 @@ module haloex_plan_mod
   use, intrinsic :: iso_c_binding, only: c_associated, c_double, c_float, c_int32_t, c_int64_t, c_loc, c_null_ptr, &
     c_ptr, c_sizeof
   use haloex_array_mod, only: all_with_extents, array_at, array_in, haloex_array, handle_or_null, with_extents
-  use haloex_constants_mod, only: HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_OK
+  use haloex_constants_mod, only: HALOEX_C32, HALOEX_C64, HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_OK
   use haloex_context_mod, only: context_handle, haloex_context, refuse
   use haloex_lists_mod, only: c_lists, haloex_lists, view_lists
   use haloex_options_mod, only: components_or_one, fill_options, options_with_text, stride_or_zero
@@ -29,17 +29,17 @@ module haloex_plan_mod
     procedure :: wait => wait_for_plan
     procedure :: tune => tune_plan
     procedure :: layout => get_layout
-    procedure, private :: begin_f32, begin_f64, begin_i32, begin_i64
+    procedure, private :: begin_f32, begin_f64, begin_c32, begin_c64, begin_i32, begin_i64
     procedure, private :: begin_address, begin_array, begin_separate
-    generic :: begin => begin_f32, begin_f64, begin_i32, begin_i64, &
+    generic :: begin => begin_f32, begin_f64, begin_c32, begin_c64, begin_i32, begin_i64, &
       begin_address, begin_array, begin_separate
-    procedure, private :: end_f32, end_f64, end_i32, end_i64
+    procedure, private :: end_f32, end_f64, end_c32, end_c64, end_i32, end_i64
     procedure, private :: end_address, end_array, end_separate
-    generic :: end => end_f32, end_f64, end_i32, end_i64, &
+    generic :: end => end_f32, end_f64, end_c32, end_c64, end_i32, end_i64, &
       end_address, end_array, end_separate
-    procedure, private :: exchange_f32, exchange_f64, exchange_i32, exchange_i64
+    procedure, private :: exchange_f32, exchange_f64, exchange_c32, exchange_c64, exchange_i32, exchange_i64
     procedure, private :: exchange_address, exchange_array, exchange_separate
-    generic :: exchange => exchange_f32, exchange_f64, exchange_i32, exchange_i64, &
+    generic :: exchange => exchange_f32, exchange_f64, exchange_c32, exchange_c64, exchange_i32, exchange_i64, &
       exchange_address, exchange_array, exchange_separate
   end type haloex_plan
 
@@ -303,6 +303,20 @@ contains
 #define TYPED_BEGIN begin_f64
 #define TYPED_END end_f64
 #define TYPED_EXCHANGE exchange_f64
+#include "haloex_plan.inc"
+
+#define ELEMENT_TYPE complex(c_float)
+#define ELEMENT_CODE HALOEX_C32
+#define TYPED_BEGIN begin_c32
+#define TYPED_END end_c32
+#define TYPED_EXCHANGE exchange_c32
+#include "haloex_plan.inc"
+
+#define ELEMENT_TYPE complex(c_double)
+#define ELEMENT_CODE HALOEX_C64
+#define TYPED_BEGIN begin_c64
+#define TYPED_END end_c64
+#define TYPED_EXCHANGE exchange_c64
 #include "haloex_plan.inc"
 
 #define ELEMENT_TYPE integer(c_int32_t)

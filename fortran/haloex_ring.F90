@@ -6,7 +6,8 @@ module haloex_ring_mod
   use mpi_f08, only: MPI_Comm
 #endif
   use haloex_array_mod, only: array_in, haloex_array, handle_or_null
-  use haloex_constants_mod, only: HALOEX_COMM_WORLD, HALOEX_F32, HALOEX_F64, HALOEX_I32, HALOEX_I64, HALOEX_MEMORY_HOST
+  use haloex_constants_mod, only: HALOEX_COMM_WORLD, HALOEX_C32, HALOEX_C64, HALOEX_F32, HALOEX_F64, &
+    HALOEX_I32, HALOEX_I64, HALOEX_MEMORY_HOST
   use haloex_ring_c_mod, only: c_copy, c_create, c_exchange, c_free, c_options, c_options_default, c_transport, c_wait, &
     c_wrap, haloex_halo
   use haloex_status_mod, only: report, to_c_text
@@ -29,15 +30,15 @@ module haloex_ring_mod
     procedure :: free => free_ring
     procedure :: wait => wait_for_ring
     procedure :: transport => get_transport
-    procedure, private :: exchange_f32, exchange_f64, exchange_i32, exchange_i64, exchange_halos
-    generic :: exchange => exchange_f32, exchange_f64, exchange_i32, exchange_i64, exchange_halos
-    procedure, private :: wrap_f32, wrap_f64, wrap_i32, wrap_i64, wrap_halos
-    generic :: wrap => wrap_f32, wrap_f64, wrap_i32, wrap_i64, wrap_halos
+    procedure, private :: exchange_f32, exchange_f64, exchange_c32, exchange_c64, exchange_i32, exchange_i64, exchange_halos
+    generic :: exchange => exchange_f32, exchange_f64, exchange_c32, exchange_c64, exchange_i32, exchange_i64, exchange_halos
+    procedure, private :: wrap_f32, wrap_f64, wrap_c32, wrap_c64, wrap_i32, wrap_i64, wrap_halos
+    generic :: wrap => wrap_f32, wrap_f64, wrap_c32, wrap_c64, wrap_i32, wrap_i64, wrap_halos
   end type haloex_ring
 
   !> Copies the first `count` elements of `src` to `dst`. Needs no MPI.
   interface haloex_copy
-    module procedure copy_f32, copy_f64, copy_i32, copy_i64, copy_array
+    module procedure copy_f32, copy_f64, copy_c32, copy_c64, copy_i32, copy_i64, copy_array
   end interface haloex_copy
 
 contains
@@ -175,6 +176,20 @@ contains
 #define TYPED_EXCHANGE exchange_f64
 #define TYPED_WRAP wrap_f64
 #define TYPED_COPY copy_f64
+#include "haloex_ring.inc"
+
+#define ELEMENT_TYPE complex(c_float)
+#define ELEMENT_CODE HALOEX_C32
+#define TYPED_EXCHANGE exchange_c32
+#define TYPED_WRAP wrap_c32
+#define TYPED_COPY copy_c32
+#include "haloex_ring.inc"
+
+#define ELEMENT_TYPE complex(c_double)
+#define ELEMENT_CODE HALOEX_C64
+#define TYPED_EXCHANGE exchange_c64
+#define TYPED_WRAP wrap_c64
+#define TYPED_COPY copy_c64
 #include "haloex_ring.inc"
 
 #define ELEMENT_TYPE integer(c_int32_t)

@@ -80,6 +80,12 @@
 // `int64_t`.
 #define HALOEX_I64 4
 
+// `float _Complex`. Complex arrays take copy, add and, on the host, mul.
+#define HALOEX_C32 5
+
+// `double _Complex`.
+#define HALOEX_C64 6
+
 // Sum. Integers wrap.
 #define HALOEX_OP_ADD 1
 

@@ -84,7 +84,7 @@ template <class Word> struct Cursor {
 // Only the kernels for a grid of several FIELDS look up each entry's field, since that would slow all others.
 template <class Bits, class Fabric> __device__ inline auto entries(const Arrays &u, u32 component) {
     if constexpr (Fabric::FIELDS) {
-        return Entries<Bits>{u.component<Bits>(component), u};
+        return Entries<Bits>{u.component<Bits>(component), u, component};
     } else {
         return u.component<Bits>(component);
     }

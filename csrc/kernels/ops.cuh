@@ -65,20 +65,24 @@ enum Starts : u32 { STRIDED, IN_ARGUMENTS, IN_LIST };
 struct Arrays {
     i64 stride_bytes, step_bytes;
     char **list;
-    u32 components, kind, field_shift, padding;
+    u32 components, kind, field_shift;
+    u32 is_split; // If it is 1, components 2 c and 2 c + 1 are the real and the imaginary part of the array's component c.
     char *starts[16];
 
     __device__ char *start(u32 index) const {
         return kind == STRIDED ? starts[0] + index * stride_bytes : kind == IN_LIST ? list[index] : starts[index];
     }
 
-    template <class Bits> __device__ Strand<Bits> component(u32 index) const { return {start(index), step_bytes}; }
+    template <class Bits> __device__ Strand<Bits> component(u32 index) const {
+        return {start(index >> is_split) + (index & is_split) * sizeof(Bits), step_bytes};
+    }
 };
 
 // A plan's component, which for a grid of several fields is all of them: the upper bits of a position choose the field.
 template <class Bits> struct Entries {
     Strand<Bits> strand;
     const Arrays &u;
+    u32 index; // This is 1 for the imaginary parts of complex fields.
 
     __device__ Bits &operator[](u32 position) const {
         if (u.field_shift == 0) return strand[position];
@@ -86,7 +90,7 @@ template <class Bits> struct Entries {
         char *start = u.kind == IN_LIST ? u.list[field] : u.starts[field];
         // A field that is left out reads and writes one spare word.
         if (start == nullptr) return *reinterpret_cast<Bits *>(u.list + MAX_SEPARATE_ARRAYS);
-        return Strand<Bits>{start, u.step_bytes}[position - (field << u.field_shift)];
+        return Strand<Bits>{start + index * sizeof(Bits), u.step_bytes}[position - (field << u.field_shift)];
     }
 };
 

@@ -3,7 +3,9 @@
 use std::ffi::c_void;
 
 use super::address::{Address, HostAddress};
+use super::complex::Number;
 use super::element::Element;
+use super::error::Result;
 use super::section::Section;
 use super::strand::Strand;
 
@@ -73,12 +75,12 @@ impl Array {
 
     /// The `reach` entries that are elements `first`, `first + step` and so on.
     #[inline]
-    pub(crate) fn strand(&self, element: Element, first: usize, step: usize, reach: usize) -> Strand {
+    pub(crate) fn strand(&self, number: Number, first: usize, step: usize, reach: usize) -> Strand {
         match self.with_gaps() {
             Some(section) => Strand::of_section(section, self.start, first, step, reach),
             None => Strand {
-                start: self.start + first * element.bytes(),
-                step_bytes: (step * element.bytes()) as isize,
+                start: self.start + first * number.bytes(),
+                step_bytes: (step * number.bytes()) as isize,
                 gaps: None,
             },
         }
@@ -86,8 +88,18 @@ impl Array {
 
     /// The address of an element.
     #[inline]
-    pub(crate) fn address(&self, element: Element, index: usize) -> usize {
-        self.strand(element, index, 1, 1).start
+    pub(crate) fn address(&self, number: Number, index: usize) -> usize {
+        self.strand(number, index, 1, 1).start
+    }
+
+    /// An array of `number`s as one of elements, which for complex numbers are twice as many.
+    #[inline]
+    pub(crate) fn into_elements(self, number: Number) -> Result<Self> {
+        if !number.is_complex {
+            return Ok(self);
+        }
+        let section = self.with_gaps().map(Section::of_parts).transpose()?;
+        Ok(Self { size: self.size.map(|size| size.saturating_mul(2)), section, ..self })
     }
 
     /// Whether the first `count` elements lie side by side.

@@ -95,7 +95,7 @@ impl Element {
     }
 }
 
-mod sealed {
+pub(super) mod sealed {
     pub trait Sealed {}
 }
 

@@ -6,13 +6,14 @@ use std::marker::PhantomData;
 
 use super::address::Address;
 use super::array::{Array, Span};
-use super::element::{Element, Value};
+use super::complex::Number;
+use super::element::{Element, Memory, Value};
 use super::error::{Result, ensure};
 use super::limits::{MAX_COMPONENTS, MAX_SEPARATE_ARRAYS};
 use super::strand::Strand;
 
 /// Everything that the checks of a field depend on. A field with an equal identity need not be checked again.
-pub(crate) type Identity = (Array, [usize; 4], Element);
+pub(crate) type Identity = (Array, [usize; 4], Number);
 
 /// An array with one or more components, or an array for each, borrowed for one call.
 #[derive(Debug)]
@@ -27,10 +28,14 @@ pub struct Field<'a> {
     components: usize,
     /// The components of the whole call, of which a window has only some.
     width: usize,
-    element: Element,
+    number: Number,
+    /// Whether the real and the imaginary part of a complex component count as a component each, as on the GPU.
+    is_split: bool,
     /// Unless it is 0, the separate arrays are the fields of a grid, which together are one component. Position
     /// `f << field_shift | p` of it is entry `p` of field `f`.
     field_shift: u32,
+    /// This has a bit for each of those fields that is not left out.
+    present: u64,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
@@ -41,7 +46,7 @@ fn span_of<T>(values: &mut [T]) -> Span {
 impl<'a> Field<'a> {
     /// A host array of one component.
     pub fn new<T: Value>(values: &'a mut [T]) -> Self {
-        Self::assemble(T::ELEMENT, span_of(values).into(), 1, 0, 1)
+        Self::assemble(T::ELEMENT.into(), span_of(values).into(), 1, 0, 1)
     }
 
     /// A host array that holds `components` equal parts, one after the other.
@@ -137,7 +142,7 @@ impl<'a> Field<'a> {
     /// As for [`Field::from_raw`].
     #[inline]
     pub(crate) unsafe fn of_array(
-        element: Element,
+        number: impl Into<Number>,
         array: Array,
         components: usize,
         stride: Option<usize>,
@@ -150,20 +155,20 @@ impl<'a> Field<'a> {
         );
         let (stride, step) = stride.map_or((1, components), |stride| (stride, 1));
         ensure!(stride < 1 << 48, InvalidArgument, "stride is {stride}, more than any array holds");
-        Ok(Self::assemble(element, array, components, stride, step))
+        Ok(Self::assemble(number.into(), array, components, stride, step))
     }
 
     /// # Safety
     /// As for [`Field::from_raw`], for each array.
     #[inline]
-    pub(crate) unsafe fn of_arrays(element: Element, arrays: Cow<'a, [Array]>) -> Result<Self> {
+    pub(crate) unsafe fn of_arrays(number: impl Into<Number>, arrays: Cow<'a, [Array]>) -> Result<Self> {
         check_array_count(arrays.len())?;
-        let one = Self::assemble(element, arrays[0], arrays.len(), 0, 1);
+        let one = Self::assemble(number.into(), arrays[0], arrays.len(), 0, 1);
         Ok(if arrays.len() == 1 { one } else { Self { separate: arrays, ..one } })
     }
 
     #[inline]
-    fn assemble(element: Element, whole: Array, components: usize, stride: usize, step: usize) -> Self {
+    fn assemble(number: Number, whole: Array, components: usize, stride: usize, step: usize) -> Self {
         let separate = Cow::Borrowed(&[][..]);
         Self {
             whole,
@@ -173,19 +178,65 @@ impl<'a> Field<'a> {
             separate,
             components,
             width: components,
-            element,
+            number,
+            is_split: false,
             field_shift: 0,
+            present: 0,
             borrow: PhantomData,
         }
     }
 
+    /// The same arrays as complex ones, in which each real part is followed by its imaginary part. Positions, components
+    /// and the stride then count complex numbers, and each component takes two of a plan's `max_components`.
+    pub fn into_complex(mut self) -> Result<Self> {
+        let is_adjacent = self.step > 1;
+        ensure!(!self.number.is_complex, InvalidArgument, "u is complex already; convert it once");
+        ensure!(
+            is_adjacent || self.components == 1 || self.stride.is_multiple_of(2),
+            InvalidArgument,
+            "stride is {} real elements, which is no whole number of complex ones; pass an even one",
+            self.stride
+        );
+        self.number = Number::complex(self.number.element)?;
+        self.stride /= if is_adjacent { 1 } else { 2 };
+        for array in self.separate.to_mut().iter_mut().chain([&mut self.whole]) {
+            array.size = array.size.map(|size| size / 2);
+        }
+        Ok(self)
+    }
+
     /// The number of components.
+    #[inline]
     pub fn components(&self) -> usize {
+        self.components << u32::from(self.is_split)
+    }
+
+    /// The components as the caller counts them, even if the field is split.
+    #[inline]
+    pub(crate) fn given_components(&self) -> usize {
         self.components
     }
 
+    #[inline]
     pub(crate) fn element(&self) -> Element {
-        self.element
+        self.number.element
+    }
+
+    #[inline]
+    pub(crate) fn number(&self) -> Number {
+        self.number
+    }
+
+    #[inline]
+    pub(crate) fn is_split(&self) -> bool {
+        self.is_split
+    }
+
+    /// The same field as a round in `memory` takes it. Kernels see each complex component as two real ones.
+    #[inline]
+    pub(crate) fn for_memory(mut self, memory: Memory) -> Self {
+        self.is_split = self.number.is_complex && memory == Memory::Device;
+        self
     }
 
     /// The components from `first` on, but at most `most` of them.
@@ -197,7 +248,9 @@ impl<'a> Field<'a> {
 
     /// The same arrays as the fields of a grid, whose positions take `field_shift` bits.
     pub(crate) fn as_fields(&self, field_shift: u32) -> Field<'_> {
-        Field { separate: self.parts().into(), components: 1, field_shift, ..*self }
+        let present =
+            self.parts().iter().rev().fold(0, |present, array| present << 1 | u64::from(!array.is_absent()));
+        Field { separate: self.parts().into(), components: 1, field_shift, present, ..*self }
     }
 
     #[inline]
@@ -205,21 +258,24 @@ impl<'a> Field<'a> {
         self.field_shift
     }
 
-    /// A bit for each of a grid's fields that is left out.
+    /// A bit for each of a grid's fields that is not left out.
     #[inline]
-    pub(crate) fn absent(&self) -> u64 {
-        let fields = if self.field_shift == 0 { &[] } else { self.parts() };
-        fields
-            .iter()
-            .enumerate()
-            .fold(0, |absent, (field, array)| absent | u64::from(array.is_absent()) << field)
+    pub(crate) fn present(&self) -> u64 {
+        self.present
     }
 
     /// The numbers that [`Field::strand`] takes: those of the components, or of the fields that are not left out.
     #[inline]
-    pub(crate) fn strands(&self) -> impl Iterator<Item = usize> + Clone {
-        let count = if self.field_shift == 0 { self.components } else { self.separate.len() };
-        (0..count).filter(|index| self.field_shift == 0 || !self.separate[*index].is_absent())
+    pub(crate) fn strands(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        let (mut components, mut fields) =
+            (0..if self.field_shift == 0 { self.components } else { 0 }, self.present);
+        std::iter::from_fn(move || {
+            components.next().or_else(|| {
+                let lowest = (fields != 0).then_some(fields.trailing_zeros() as usize);
+                fields &= fields.wrapping_sub(1);
+                lowest
+            })
+        })
     }
 
     /// The components of the whole call. Ranks compare this, since the windows of unequal arrays can be alike.
@@ -231,7 +287,7 @@ impl<'a> Field<'a> {
     /// The same array, standing in for `window` in a round.
     #[inline]
     pub(crate) fn in_place_of(self, window: &Field) -> Self {
-        Self { width: window.width, ..self }
+        Self { width: window.width << u32::from(window.is_split), ..self }
     }
 
     /// The one array of all components, or one for each.
@@ -256,27 +312,27 @@ impl<'a> Field<'a> {
     #[inline]
     pub(crate) fn strand(&self, component: usize, reach: usize) -> Strand {
         match self.separate.get(component) {
-            Some(array) => array.strand(self.element, 0, 1, reach),
+            Some(array) => array.strand(self.number, 0, 1, reach),
             None => {
-                self.whole.strand(self.element, (self.skipped + component) * self.stride, self.step, reach)
+                self.whole.strand(self.number, (self.skipped + component) * self.stride, self.step, reach)
             }
         }
     }
 
-    /// Whether each component's entries are sure to lie side by side.
+    /// Whether each component's entries are sure to be real, and to lie side by side.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {
-        self.step == 1 && self.field_shift == 0 && !self.has_sections()
+        self.step == 1 && self.field_shift == 0 && !self.number.is_complex && !self.has_sections()
     }
 
     /// The address of an entry.
     #[inline]
     pub(crate) fn entry(&self, component: usize, position: usize) -> usize {
         match self.separate.get(component) {
-            Some(array) => array.address(self.element, position),
+            Some(array) => array.address(self.number, position),
             None => self
                 .whole
-                .address(self.element, (self.skipped + component) * self.stride + position * self.step),
+                .address(self.number, (self.skipped + component) * self.stride + position * self.step),
         }
     }
 
@@ -292,7 +348,7 @@ impl<'a> Field<'a> {
         self.separate.is_empty().then_some((
             self.whole,
             [self.stride, self.step, self.skipped, self.components],
-            self.element,
+            self.number,
         ))
     }
 }

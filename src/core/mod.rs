@@ -2,6 +2,7 @@
 
 mod address;
 pub(crate) mod array;
+pub(crate) mod complex;
 pub(crate) mod element;
 pub(crate) mod error;
 pub(crate) mod field;
@@ -15,6 +16,7 @@ mod transport;
 
 pub(crate) use address::{Address, DeviceAddress, HostAddress};
 pub use array::Span;
+pub(crate) use complex::Number;
 pub use element::{Element, Memory, Op, Value};
 pub use error::{Error, Result, Status};
 pub use field::Field;

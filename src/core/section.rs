@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock};
 
-use super::element::Element;
+use super::complex::Number;
 use super::error::{Result, ensure};
 use super::limits::{MAX_RANK, MAX_SECTIONS};
 use super::lock::lock;
@@ -59,7 +59,7 @@ impl Section {
     /// may be -1 for an unknown one, and without strides the array is contiguous.
     #[inline]
     pub(crate) fn of_extents(
-        element: Element,
+        number: Number,
         extents: &[i64],
         strides_bytes: Option<&[i64]>,
     ) -> Result<(Option<usize>, Option<&'static Self>)> {
@@ -73,7 +73,7 @@ impl Section {
                 "extent {} is {extent}; pass 0 or more, or HALOEX_SIZE_UNKNOWN for the last",
                 axis + 1
             );
-            dense[axis] = size.saturating_mul(element.bytes() as i64);
+            dense[axis] = size.saturating_mul(number.bytes() as i64);
             size = size.saturating_mul(extent);
         }
         if size == 0 {
@@ -90,13 +90,13 @@ impl Section {
             );
             ensure!(
                 extent == 1
-                    || (bytes >= element.bytes() as i64 && bytes as usize & (element.bytes() - 1) == 0),
+                    || (bytes >= number.bytes() as i64 && bytes as usize & (number.element.bytes() - 1) == 0),
                 InvalidArgument,
-                "stride {} is {stride} bytes, which is no distance between two {element}; pass it in bytes",
+                "stride {} is {stride} bytes, which is no distance between two {number}; pass it in bytes",
                 axis + 1
             );
         }
-        Ok((usize::try_from(size).ok(), Some(Self::describe(element.bytes(), extents, strides_bytes)?)))
+        Ok((usize::try_from(size).ok(), Some(Self::describe(number.bytes(), extents, strides_bytes)?)))
     }
 
     /// The section with these extents and strides, of which there are 1 to [`MAX_RANK`].
@@ -123,6 +123,16 @@ impl Section {
                 None => Self::store(key).inspect(|section| slot.set(Some(section))),
             }
         })
+    }
+
+    /// The section of the real and imaginary parts of this one's complex elements.
+    pub(crate) fn of_parts(&self) -> Result<&'static Self> {
+        let (rank, part_bytes) = (self.key.len() / 2, self.element_bytes() / 2);
+        check_rank(rank + 1)?;
+        let (mut extents, mut strides) = ([2; MAX_RANK], [part_bytes as i64; MAX_RANK]);
+        extents[1..].iter_mut().zip(self.leading_extents()).for_each(|(to, extent)| *to = extent as i64);
+        strides[1..].iter_mut().zip(&self.key[rank..]).for_each(|(to, stride)| *to = *stride as i64);
+        Self::describe(part_bytes, &extents[..=rank], &strides[..=rank])
     }
 
     #[cold]

@@ -27,7 +27,7 @@ pub(crate) struct Arrays {
     components: u32,
     kind: Starts,
     field_shift: u32,
-    padding: u32,
+    is_split: u32,
     starts: [usize; MAX_ARRAYS],
 }
 
@@ -39,7 +39,7 @@ impl Arrays {
         components: 0,
         kind: Starts::Strided,
         field_shift: 0,
-        padding: 0,
+        is_split: 0,
         starts: [0; MAX_ARRAYS],
     };
 }
@@ -65,11 +65,12 @@ impl Addresses {
     /// What the next kernel on `stream` takes for `u`, which was checked for device memory.
     #[inline]
     pub(crate) fn of(&self, u: &Field, stream: Stream) -> Result<Arrays> {
-        let mut arrays = Arrays { components: u.components() as u32, ..Arrays::NONE };
+        let mut arrays =
+            Arrays { components: u.components() as u32, is_split: u.is_split().into(), ..Arrays::NONE };
         let first = u.strands().next().unwrap_or(0);
         arrays.step_bytes = u.entry(first, 1).wrapping_sub(u.entry(first, 0)) as isize;
         // The components of a section need not be evenly spaced.
-        if u.stride_and_step().is_none() || (u.has_sections() && u.components() <= MAX_ARRAYS) {
+        if u.stride_and_step().is_none() || (u.has_sections() && u.given_components() <= MAX_ARRAYS) {
             return self.listed(arrays, u, stream);
         }
         arrays.starts[0] = u.entry(0, 0);

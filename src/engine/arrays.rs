@@ -7,7 +7,7 @@ use crate::core::error::{bail, ensure};
 use crate::core::field::Identity;
 use crate::core::limits::MAX_ARRAYS;
 use crate::core::strand::Strand;
-use crate::core::{Element, Field, Memory, Result, Span};
+use crate::core::{Element, Field, Memory, Number, Result, Span};
 use crate::pattern::shapes::{Spacing, check_shape, listed};
 use crate::pattern::{Pattern, PlanOptions};
 use crate::sys::gpu::{Allocation, allocation_of};
@@ -17,7 +17,8 @@ use crate::sys::os;
 #[derive(Clone, Copy)]
 pub(crate) struct Admitted {
     components: usize,
-    absent: u64,
+    present: u64,
+    number: Number,
     identity: Option<Identity>,
 }
 
@@ -32,8 +33,13 @@ pub(crate) fn admit(
     begun: Option<Admitted>,
 ) -> Result<Admitted> {
     let (admitted, most) = (
-        Admitted { components: u.components(), absent: u.absent(), identity: u.identity() },
-        options.max_components,
+        Admitted {
+            components: u.given_components(),
+            present: u.present(),
+            number: u.number(),
+            identity: u.identity(),
+        },
+        options.max_components >> u32::from(u.number().is_complex),
     );
     let components = admitted.components;
     ensure!(
@@ -41,7 +47,13 @@ pub(crate) fn admit(
         InvalidArgument,
         "components is {components} but the {noun} was made for at most {most}; raise max_components"
     );
-    if let Some(Admitted { components: before, identity, .. }) = begun {
+    if let Some(Admitted { components: before, number, identity, .. }) = begun {
+        ensure!(
+            number.is_complex == u.number().is_complex,
+            InvalidArgument,
+            "u holds {} but held {number} at begin; pass the same type",
+            u.number()
+        );
         ensure!(
             components == before,
             InvalidArgument,
@@ -90,7 +102,7 @@ pub(crate) fn check_fields(
         if given == 1 { "" } else { "s" }
     );
     ensure!(
-        begun.is_none_or(|begun| begun.absent == u.absent()),
+        begun.is_none_or(|begun| begun.present == u.present()),
         InvalidArgument,
         "u leaves out other fields than it did at begin; pass the same ones"
     );
@@ -113,7 +125,7 @@ pub(crate) fn check_fields(
 pub(crate) fn check_shapes(u: &Field, shape: &[usize]) -> Result<()> {
     match u.stride_and_step() {
         Some((stride, step)) => {
-            let spacing = Spacing { stride: (u.components() > 1).then_some(stride), step };
+            let spacing = Spacing { stride: (u.given_components() > 1).then_some(stride), step };
             check_shape(Name(None), &u.parts()[0], spacing, shape)
         }
         None => u.parts().iter().enumerate().try_for_each(|(index, array)| {
@@ -129,16 +141,16 @@ fn check_field(u: &Field, memory: Memory, reach: usize) -> Result<()> {
         return Ok(());
     }
     let Some((stride, step)) = u.stride_and_step() else {
-        return check_separate(u, "component", memory, 0..u.components(), |_| reach);
+        return check_separate(u, "component", memory, 0..u.given_components(), |_| reach);
     };
-    let components = u.components();
+    let components = u.given_components();
     ensure!(
         components == 1 || step > 1 || stride >= reach,
         InvalidArgument,
         "stride is {stride} but the plan uses {reach} entries of each component; pass the length of one component"
     );
     let count = (components - 1) * stride + (reach - 1) * step + 1;
-    check_array(Name(None), &u.parts()[0], u.element(), memory, count)?;
+    check_array(Name(None), &u.parts()[0], u.number(), memory, count)?;
     if memory == Memory::Device && u.has_sections() {
         check_steps(u, |_| Name(None), 0..components, |_| reach)?;
     }
@@ -154,7 +166,7 @@ fn check_separate(
 ) -> Result<()> {
     let (arrays, name) = (u.parts(), |index| Name(Some((noun, index))));
     for index in used.clone().filter(|index| reach(*index) > 0) {
-        check_array(name(index), &arrays[index], u.element(), memory, reach(index))?;
+        check_array(name(index), &arrays[index], u.number(), memory, reach(index))?;
         if let Some(twin) = arrays[..index].iter().position(|other| other.start == arrays[index].start) {
             bail!(
                 InvalidArgument,
@@ -171,7 +183,7 @@ fn check_separate(
     for index in used.clone().filter(|index| arrays[*index].with_gaps().is_some()) {
         let crosses = |other: &usize| {
             let offset = arrays[index].start.wrapping_sub(arrays[*other].start);
-            arrays[*other].with_gaps().is_none() && offset < reach(*other) * u.element().bytes()
+            arrays[*other].with_gaps().is_none() && offset < reach(*other) * u.number().bytes()
         };
         if let Some(other) = used.clone().find(crosses) {
             bail!(
@@ -187,10 +199,16 @@ fn check_separate(
 
 /// Checks that the array holds `count` elements in `memory`. How far a device section stretches is checked apart.
 #[inline]
-fn check_array(name: Name, array: &Array, element: Element, memory: Memory, count: usize) -> Result<()> {
+fn check_array(name: Name, array: &Array, number: Number, memory: Memory, count: usize) -> Result<()> {
     let is_long_enough = array.size.is_none_or(|size| size >= count);
     let count = if array.with_gaps().is_some() && is_long_enough { 1 } else { count };
-    check_span(array.span(), name, element, memory, count).map(drop)
+    // Only the size counts numbers; addresses are checked in elements.
+    let (span, count) = if is_long_enough {
+        (Span { size: None, ..array.span() }, count * number.width())
+    } else {
+        (array.span(), count)
+    };
+    check_span(span, name, number.element, memory, count).map(drop)
 }
 
 /// Kernels take one step for all of a round's entries, and list the starts of only so many components.
@@ -200,7 +218,7 @@ fn check_steps(
     used: impl Iterator<Item = usize>,
     reach: impl Fn(usize) -> usize,
 ) -> Result<()> {
-    let (mut common_step, bytes) = (None, u.element().bytes());
+    let (mut common_step, bytes) = (None, u.number().bytes());
     let start_of = |component| u.strand(component, reach(component)).start;
     for component in used {
         let (name, reach) = (name(component), reach(component));
@@ -210,7 +228,9 @@ fn check_steps(
         };
         ensure!(
             gaps.is_none()
-                && (u.components() <= MAX_ARRAYS || u.stride_and_step().is_none() || is_spaced_evenly()),
+                && (u.given_components() <= MAX_ARRAYS
+                    || u.stride_and_step().is_none()
+                    || is_spaced_evenly()),
             InvalidArgument,
             "{name} is an array section with gaps of different lengths, which the GPU does not take; pass the whole \
              array, or a section whose entries are evenly spaced"
@@ -227,7 +247,13 @@ fn check_steps(
         if reach > 0 {
             let last = strand.address(reach - 1);
             let lowest = Span { data: start.min(last) as _, size: None };
-            check_span(lowest, name, u.element(), Memory::Device, start.abs_diff(last) / bytes + 1)?;
+            check_span(
+                lowest,
+                name,
+                u.element(),
+                Memory::Device,
+                (start.abs_diff(last) + bytes) / u.element().bytes(),
+            )?;
         }
     }
     Ok(())

@@ -35,7 +35,7 @@ impl Snapshot {
 
     /// [`Snapshot::of`] with a count for each component or field.
     pub(crate) fn of_each(u: &Field, count: impl Fn(usize) -> usize, round: &Round) -> Result<Self> {
-        let element_bytes = u.element().bytes();
+        let element_bytes = u.number().bytes();
         let copy = |component: usize| {
             let count = count(component);
             let (strand, mut copy) = (u.strand(component, count), filled(count * element_bytes, 0u8)?);

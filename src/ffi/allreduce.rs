@@ -7,34 +7,36 @@ use super::constants::HALOEX_ELEMENT_UNKNOWN;
 use super::context::haloex_context;
 use super::{args, guard, haloex_status, handle};
 use crate::core::error::ensure;
-use crate::core::{Element, Memory, Result};
+use crate::core::{Element, Memory, Number, Op, Result};
 use crate::front::allreduce::Argument;
 use crate::sys::gpu::Stream;
 
 /// The argument `values`, which must give its element type.
 #[inline]
-fn values_of(values: &haloex_array, memory: Memory) -> Result<Argument> {
+fn values_of(values: &haloex_array, memory: Memory) -> Result<(Argument, Number)> {
     let code = values.element_code();
     ensure!(code != HALOEX_ELEMENT_UNKNOWN, InvalidArgument, "values has no element type; give one");
-    let element = Element::try_from(code).map_err(|error| error.within("values"))?;
-    Ok(Argument {
-        name: "values",
-        array: values.array("values", element)?,
-        element,
-        memory,
-        is_written: false,
-    })
+    let number = Number::try_from(code).map_err(|error| error.within("values"))?;
+    let array = values.elements("values", number)?;
+    Ok((Argument { name: "values", array, element: number.element, memory, is_written: false }, number))
 }
 
 #[inline]
-fn result_of(result: &haloex_array, element: Element, memory: Memory) -> Result<Argument> {
-    Ok(Argument {
-        name: "result",
-        array: result.array("result", element)?,
-        element,
-        memory,
-        is_written: true,
-    })
+fn result_of(result: &haloex_array, number: Number, memory: Memory) -> Result<Argument> {
+    let array = result.elements("result", number)?;
+    Ok(Argument { name: "result", array, element: number.element, memory, is_written: true })
+}
+
+/// The operation of a call that takes a complex number as two reals.
+#[inline]
+fn op_for_parts(op: i32, number: Number) -> Result<Op> {
+    let op = op.try_into()?;
+    ensure!(
+        !number.is_complex || op != Op::Mul,
+        Unsupported,
+        "op is mul, which this call does not have for {number}; use the all-reduce in place on the host"
+    );
+    number.check_op(op, Memory::Host).map(|()| op)
 }
 
 /// Replaces each of `values`, a host array, by its fold over all ranks with `op`: HALOEX_OP_ADD,
@@ -52,10 +54,10 @@ pub unsafe extern "C" fn haloex_allreduce(
     guard(|| {
         // SAFETY: the header asks for arrays, and any stream, that live while they are in use.
         handle::with(context, |context| unsafe {
-            let values =
-                Argument { is_written: true, ..values_of(args::input("values", values)?, Memory::Host)? };
-            let (element, op) = (values.element, op.try_into()?);
-            values.with_span(|values| context.allreduce_span(element, values, op))
+            let ((values, number), op) =
+                (values_of(args::input("values", values)?, Memory::Host)?, op.try_into()?);
+            Argument { is_written: true, ..values }
+                .with_span(|values| context.allreduce_span(number, values, op))
         })
     })
 }
@@ -82,10 +84,11 @@ pub unsafe extern "C" fn haloex_allreduce_device(
     guard(|| {
         // SAFETY: the header asks for arrays, and any stream, that live while they are in use.
         handle::with(context, |context| unsafe {
-            let values = values_of(args::input("values", values)?, Memory::Device)?;
-            let (element, memory, op) = (values.element, result_memory.try_into()?, op.try_into()?);
+            let (values, number) = values_of(args::input("values", values)?, Memory::Device)?;
+            let (element, memory, op) =
+                (values.element, result_memory.try_into()?, op_for_parts(op, number)?);
             let (result, stream) =
-                (result_of(args::input("result", result)?, element, memory)?, Stream::from_raw(stream));
+                (result_of(args::input("result", result)?, number, memory)?, Stream::from_raw(stream));
             values.with_span(|values| {
                 result
                     .with_span(|result| context.allreduce_device(element, values, result, memory, op, stream))
@@ -111,9 +114,9 @@ pub unsafe extern "C" fn haloex_allreduce_begin(
     guard(|| {
         // SAFETY: the header asks for arrays, and any stream, that live while they are in use.
         handle::with(context, |context| unsafe {
-            let (memory, op, stream) = (memory.try_into()?, op.try_into()?, Stream::from_raw(stream));
-            let values = values_of(args::input("values", values)?, memory)?;
-            let element = values.element;
+            let (memory, stream) = (memory.try_into()?, Stream::from_raw(stream));
+            let (values, number) = values_of(args::input("values", values)?, memory)?;
+            let (element, op) = (values.element, op_for_parts(op, number)?);
             values.with_span(|values| context.allreduce_begin(element, values, memory, op, stream))
         })
     })
@@ -138,10 +141,12 @@ pub unsafe extern "C" fn haloex_allreduce_end(
             let (result, memory, stream) =
                 (args::input("result", result)?, memory.try_into()?, Stream::from_raw(stream));
             let given = Some(result.element_code()).filter(|code| *code != HALOEX_ELEMENT_UNKNOWN);
-            let given = given.map(Element::try_from).transpose().map_err(|error| error.within("result"))?;
+            let given = given.map(Number::try_from).transpose().map_err(|error| error.within("result"))?;
             // An array without a type has no gaps, so any type will do to describe it.
-            let result = result_of(result, given.unwrap_or(Element::F64), memory)?;
-            result.with_span(|result| context.allreduce_end(given, result, memory, stream))
+            let result = result_of(result, given.unwrap_or(Element::F64.into()), memory)?;
+            result.with_span(|result| {
+                context.allreduce_end(given.map(|given| given.element), result, memory, stream)
+            })
         })
     })
 }

@@ -8,7 +8,7 @@ use super::{args, guard, haloex_status};
 use crate::core::array::Array;
 use crate::core::error::{bail, ensure};
 use crate::core::section::{Section, check_rank};
-use crate::core::{Element, Memory, Result};
+use crate::core::{Memory, Number, Result};
 use crate::front::ring::Run;
 use crate::sys::gpu::Stream;
 
@@ -35,7 +35,7 @@ impl haloex_array {
     fn split(&self) -> (i32, Option<&'static Section>) {
         let code = self.element & ((1 << TYPE_BITS) - 1);
         let is_of_type = |section: &&Section| {
-            Element::try_from(code).is_ok_and(|held| held.bytes() == section.element_bytes())
+            Number::try_from(code).is_ok_and(|held| held.bytes() == section.element_bytes())
         };
         match Section::numbered((self.element >> TYPE_BITS) as usize).filter(is_of_type) {
             Some(section) => (code, Some(section)),
@@ -50,14 +50,18 @@ impl haloex_array {
     }
 
     /// The array, if it can hold `element`s. `name` is the argument's.
-    #[inline]
-    pub(super) fn array(&self, name: impl Display, element: Element) -> Result<Array> {
-        let (code, section) =
-            if self.element == element as i32 { (self.element, None) } else { self.split() };
-        if code == HALOEX_ELEMENT_UNKNOWN && self.data.is_null() && self.size == 0 {
+    #[inline(always)]
+    pub(super) fn array(&self, name: impl Display, element: Number) -> Result<Array> {
+        if self.element == HALOEX_ELEMENT_UNKNOWN
+            && self.data.is_null()
+            && matches!(self.size, 0 | HALOEX_SIZE_UNKNOWN)
+        {
             return Ok(Array::ABSENT);
-        } else if code != element as i32 && code != HALOEX_ELEMENT_UNKNOWN {
-            let held = Element::try_from(code).map_err(|error| error.within(&name))?;
+        }
+        let (code, section) =
+            if self.element == element.code() { (self.element, None) } else { self.split() };
+        if code != element.code() && code != HALOEX_ELEMENT_UNKNOWN {
+            let held = Number::try_from(code).map_err(|error| error.within(&name))?;
             bail!(
                 InvalidArgument,
                 "{name} holds {held} but the exchange was set up for {element}; use one type for both"
@@ -72,6 +76,12 @@ impl haloex_array {
             size => Some(size as usize),
         };
         Ok(Array { start: self.data as usize, size, section })
+    }
+
+    /// [`haloex_array::array`] for a call that takes a complex number as two elements.
+    #[inline]
+    pub(super) fn elements(&self, name: impl Display, number: Number) -> Result<Array> {
+        self.array(name, number)?.into_elements(number)
     }
 }
 
@@ -94,13 +104,13 @@ pub unsafe extern "C" fn haloex_array_describe(
     guard(|| unsafe {
         let (given, rank) = (*args::input("array", array)?, args::count("rank", rank)?);
         check_rank(rank)?;
-        let element = Element::try_from(given.element_code())?;
+        let element = Number::try_from(given.element_code())?;
         let strides = (!strides_bytes.is_null()).then(|| args::slice("strides_bytes", strides_bytes, rank));
         let (size, section) =
             Section::of_extents(element, args::slice("extents", extents, rank)?, strides.transpose()?)?;
         let number = section.map_or(0, |section| section.number as i32);
         (*array).size = size.map_or(HALOEX_SIZE_UNKNOWN, |size| size as i64);
-        (*array).element = element as i32 | number << TYPE_BITS;
+        (*array).element = element.code() | number << TYPE_BITS;
         Ok(())
     })
 }
@@ -127,9 +137,9 @@ pub unsafe extern "C" fn haloex_copy(
             InvalidArgument,
             "neither dst nor src has an element type; give one"
         );
-        let (element, memory) = (Element::try_from(element)?, Memory::try_from(memory)?);
-        let (to, from) = (dst.array("dst", element)?, src.array("src", element)?);
-        Run { element, memory, count: args::count("count", count)? }.copy(
+        let (element, memory) = (Number::try_from(element)?, Memory::try_from(memory)?);
+        let (to, from) = (dst.elements("dst", element)?, src.elements("src", element)?);
+        Run { element: element.element, memory, count: args::count("count", count)? * element.width() }.copy(
             &to,
             &from,
             Stream::from_raw(stream),

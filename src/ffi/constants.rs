@@ -1,6 +1,6 @@
 //! The header's constants. cbindgen copies only plain numbers, so each is checked against its Rust value below.
 
-use crate::core::{Element, Memory, Op, Status, Transport};
+use crate::core::{Element, Memory, Number, Op, Status, Transport};
 
 /// Success.
 pub const HALOEX_OK: i32 = 0;
@@ -43,6 +43,10 @@ pub const HALOEX_F64: i32 = 2;
 pub const HALOEX_I32: i32 = 3;
 /// `int64_t`.
 pub const HALOEX_I64: i32 = 4;
+/// `float _Complex`. Complex arrays take copy, add and, on the host, mul.
+pub const HALOEX_C32: i32 = 5;
+/// `double _Complex`.
+pub const HALOEX_C64: i32 = 6;
 
 /// Sum. Integers wrap.
 pub const HALOEX_OP_ADD: i32 = 1;
@@ -105,6 +109,8 @@ const _: () = {
     assert!(HALOEX_F64 == Element::F64 as i32);
     assert!(HALOEX_I32 == Element::I32 as i32);
     assert!(HALOEX_I64 == Element::I64 as i32);
+    assert!(HALOEX_C32 == Number::C32.code());
+    assert!(HALOEX_C64 == Number::C64.code());
     assert!(HALOEX_OP_ADD == Op::Add as i32);
     assert!(HALOEX_OP_MUL == Op::Mul as i32);
     assert!(HALOEX_OP_MIN == Op::Min as i32);

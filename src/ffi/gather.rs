@@ -10,7 +10,7 @@ use super::plan::{create_collectively, haloex_plan_options};
 use super::round::{ARRAY_ROOM, Components, write_ready};
 use super::{args, guard, haloex_status};
 use crate::core::error::ensure;
-use crate::core::{Element, Result};
+use crate::core::{Number, Result};
 use crate::front::gather_scatter::{Direction, Gather, make_unique};
 use crate::pattern::gather::groups::check_point_count;
 use crate::sys::gpu::{Event, Stream};
@@ -68,9 +68,13 @@ pub unsafe extern "C" fn haloex_gather_create(
             }
             Ok((ids, takes_any, options.convert()?))
         };
-        create_collectively(context, gather, check, |context, (ids, takes_any, options)| match takes_any {
-            true => Gather::new_any(context, ids, unique != 0, &options),
-            false => Gather::create(context, ids, unique != 0, false, &options),
+        create_collectively(context, gather, check, |context, (ids, takes_any, (options, is_complex))| {
+            let mut gather = match takes_any {
+                true => Gather::new_any(context, ids, unique != 0, &options),
+                false => Gather::create(context, ids, unique != 0, false, &options),
+            }?;
+            gather.is_complex = is_complex;
+            Ok(gather)
         })
     })
 }
@@ -103,7 +107,7 @@ pub unsafe extern "C" fn haloex_gather_make_unique(
 /// # Safety
 /// `u` must be null or readable, unless there are no `components`.
 #[inline]
-unsafe fn element_of(u: *const haloex_array, components: i32) -> Result<Element> {
+unsafe fn element_of(u: *const haloex_array, components: i32) -> Result<Number> {
     ensure!(components >= 1, InvalidArgument, "components is {components}; pass at least 1");
     // SAFETY: `input` refuses null, and any other address is readable.
     let code = unsafe { args::input("u", u) }?.element_code();
@@ -112,7 +116,7 @@ unsafe fn element_of(u: *const haloex_array, components: i32) -> Result<Element>
         InvalidArgument,
         "u has no element type, and the gather was made for any; pass a haloex_array that gives it"
     );
-    Element::try_from(code).map_err(|error| error.within("u"))
+    Number::try_from(code).map_err(|error| error.within("u"))
 }
 
 /// What a call does with `u`.
@@ -139,7 +143,10 @@ unsafe fn run(
         // and event.
         handle::with(gather, |gather| unsafe {
             let mut room = ARRAY_ROOM;
-            let element = gather.element().map_or_else(|| element_of(u, count), Ok)?;
+            let element = gather.element().map_or_else(
+                || element_of(u, count),
+                |element| Ok(Number { element, is_complex: gather.is_complex }),
+            )?;
             let u = components.field(element, gather.length(), u, count, &mut room);
             let stream = Stream::from_raw(stream);
             u.and_then(|mut u| match call {

@@ -4,7 +4,7 @@ use std::ptr::null;
 
 use super::args::Options;
 use super::context::haloex_context;
-use super::plan::{create_collectively, haloex_plan, haloex_plan_options};
+use super::plan::{create_collectively, haloex_plan, haloex_plan_options, plan_with};
 use super::{args, guard, haloex_status};
 use crate::core::Result;
 use crate::core::error::ensure;
@@ -219,7 +219,9 @@ pub unsafe extern "C" fn haloex_grid_plan(
             args::input("grid", grid.cast::<usize>())?;
             Ok((args::options(grid)?.convert()?, args::options(options)?.convert()?))
         };
-        create_collectively(context, plan, check, |context, (halos, options)| halos.plan(context, &options))
+        create_collectively(context, plan, check, |context, (halos, options)| {
+            plan_with(options, |options| halos.plan(context, options))
+        })
     })
 }
 
@@ -255,6 +257,8 @@ pub unsafe extern "C" fn haloex_grid_create_plan(
             };
             Ok((grid, args::options(options)?.convert()?))
         };
-        create_collectively(context, plan, check, |context, (grid, options)| grid.plan(context, &options))
+        create_collectively(context, plan, check, |context, (grid, options)| {
+            plan_with(options, |options| grid.plan(context, options))
+        })
     })
 }

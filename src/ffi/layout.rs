@@ -2,6 +2,7 @@
 
 use super::plan::haloex_plan;
 use super::{args, guard, haloex_status, handle};
+use crate::core::Number;
 use crate::core::error::bail;
 
 /// A plan's totals, in entries of one component.
@@ -63,7 +64,7 @@ pub unsafe extern "C" fn haloex_plan_layout(
                 send_total: layout.send_total as i64,
                 recv_total: layout.recv_total as i64,
                 slab_stride: layout.slab_stride as i64,
-                element: options.element as i32,
+                element: Number { element: options.element, is_complex: plan.is_complex }.code(),
                 memory: options.memory as i32,
             })
         })?;

@@ -8,8 +8,10 @@ use super::constants::{HALOEX_ELEMENT_ANY, HALOEX_F64, HALOEX_MEMORY_HOST};
 use super::context::haloex_context;
 use super::handle::{self, Handle};
 use super::{guard, haloex_status};
+use crate::core::Number;
 use crate::core::Result;
 use crate::core::error::ensure;
+use crate::core::limits::MAX_COMPONENTS;
 use crate::front::{Context, Plan};
 use crate::pattern::{Lists, Peer, PlanOptions};
 
@@ -73,20 +75,41 @@ unsafe impl Options for haloex_plan_options {
 impl haloex_plan_options {
     /// The engine's options.
     ///
+    /// The options, which give a complex component the room of two real ones, and whether the arrays are complex.
+    ///
     /// # Safety
     /// `transports` and `name` must be null or C strings.
-    pub(super) unsafe fn convert(&self) -> Result<PlanOptions> {
+    pub(super) unsafe fn convert(&self) -> Result<(PlanOptions, bool)> {
         ensure!(
             self.element != HALOEX_ELEMENT_ANY,
             InvalidArgument,
             "element is any, which only a gather-scatter takes; make a plan for each element type"
         );
-        let mut options = PlanOptions::new(self.element.try_into()?, self.memory.try_into()?);
+        let number = Number::try_from(self.element)?;
+        let mut options = PlanOptions::new(number.element, self.memory.try_into()?);
         options.max_components = args::count("max_components", self.max_components)?;
+        ensure!(
+            !number.is_complex || options.max_components <= MAX_COMPONENTS / 2,
+            Limit,
+            "max_components is {}, past the limit of {} for complex arrays; split the round",
+            options.max_components,
+            MAX_COMPONENTS / 2
+        );
+        options.max_components *= number.width();
         // SAFETY: each field is null or a C string, and its text is copied at once.
         (options.transports, options.name) = unsafe { (args::text(self.transports), args::text(self.name)) };
-        Ok(options)
+        Ok((options, number.is_complex))
     }
+}
+
+/// Makes a plan with converted options.
+pub(super) fn plan_with(
+    (options, is_complex): (PlanOptions, bool),
+    make: impl FnOnce(&PlanOptions) -> Result<Plan>,
+) -> Result<Plan> {
+    let mut plan = make(&options)?;
+    plan.is_complex = is_complex;
+    Ok(plan)
 }
 
 /// # Safety
@@ -178,7 +201,7 @@ pub unsafe extern "C" fn haloex_plan_create(
             Ok((length, Peer::from_lists(length, options.index_base.into(), send, recv)?, options.convert()?))
         };
         create_collectively(context, plan, check, |context, (length, peers, options)| {
-            Plan::new(context, length, peers, &options)
+            plan_with(options, |options| Plan::new(context, length, peers, options))
         })
     })
 }

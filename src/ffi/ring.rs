@@ -11,7 +11,7 @@ use super::{guard, haloex_status};
 use crate::core::array::Array;
 use crate::core::error::ensure;
 use crate::core::limits::MAX_RING_FIELDS;
-use crate::core::{Element, Result, Span};
+use crate::core::{Number, Result, Span};
 use crate::front::ring::{HALO_ARRAYS, LazyRing};
 use crate::front::{Halo, Ring};
 use crate::sys::gpu::Stream;
@@ -72,9 +72,9 @@ unsafe impl Options for haloex_ring_options {
 impl haloex_halo {
     /// The arrays, in the order of [`HALO_ARRAYS`].
     #[inline]
-    fn arrays(&self, field: usize, element: Element) -> Result<[Array; 4]> {
+    fn arrays(&self, field: usize, element: Number) -> Result<[Array; 4]> {
         let array = |array: &haloex_array, place: usize| {
-            array.array(format_args!("{} of field {}", HALO_ARRAYS[place], field + 1), element)
+            array.elements(format_args!("{} of field {}", HALO_ARRAYS[place], field + 1), element)
         };
         Ok([
             array(&self.recv_start, 0)?,
@@ -109,7 +109,7 @@ unsafe fn with_halos(
     let mut converted = [const { Halo { recv_start: NONE, recv_end: NONE, send_start: NONE, send_end: NONE } };
         MAX_RING_FIELDS];
     // SAFETY: the caller lends `fields` halos for this call.
-    let (halos, element) = (unsafe { args::slice("halos", halos, fields) }?.iter().enumerate(), ring.element);
+    let (halos, element) = (unsafe { args::slice("halos", halos, fields) }?.iter().enumerate(), ring.number);
     for (index, halo) in halos.clone() {
         let arrays = halo.arrays(index, element)?;
         if arrays.iter().any(|array| array.with_gaps().is_some()) {
@@ -189,7 +189,8 @@ pub unsafe extern "C" fn haloex_ring_exchange(
     guard(|| {
         // SAFETY: the header asks for `fields` halos whose arrays live until the work on `stream` has run.
         handle::with(ring, |ring| unsafe {
-            let (count, stream) = (args::count("count", count)?, Stream::from_raw(stream));
+            let (count, stream) =
+                (args::count("count", count)? * ring.number.width(), Stream::from_raw(stream));
             let sides = || [prev, next].map(|rank| rank != mpi::no_rank());
             with_halos(ring, halos, fields, count, sides, |ring, halos| {
                 ring.started()?.exchange(halos, count, prev, next, stream)
@@ -213,7 +214,8 @@ pub unsafe extern "C" fn haloex_ring_wrap(
     guard(|| {
         // SAFETY: the header asks for `fields` halos whose arrays live until the work on `stream` has run.
         handle::with(ring, |ring| unsafe {
-            let (count, stream) = (args::count("count", count)?, Stream::from_raw(stream));
+            let (count, stream) =
+                (args::count("count", count)? * ring.number.width(), Stream::from_raw(stream));
             with_halos(
                 ring,
                 halos,

@@ -11,7 +11,7 @@ use crate::core::array::Array;
 use crate::core::error::ensure;
 use crate::core::field::check_array_count;
 use crate::core::limits::MAX_SEPARATE_ARRAYS;
-use crate::core::{Element, Field, Result};
+use crate::core::{Field, Number, Result};
 use crate::front::Plan;
 use crate::sys::gpu::{Event, Stream};
 
@@ -35,7 +35,7 @@ impl Components {
     #[inline(always)]
     pub(super) unsafe fn field(
         self,
-        element: Element,
+        element: Number,
         length: usize,
         u: *const haloex_array,
         count: i32,
@@ -64,7 +64,7 @@ enum PlanCall {
 /// `u` must be null, or readable and as it says.
 #[inline]
 unsafe fn strided<'a>(
-    element: Element,
+    element: Number,
     length: usize,
     u: *const haloex_array,
     components: usize,
@@ -95,7 +95,7 @@ unsafe fn strided<'a>(
 /// # Safety
 /// `u` must be null, or `components` arrays must be readable there and be as they say.
 unsafe fn separate(
-    element: Element,
+    element: Number,
     u: *const haloex_array,
     components: usize,
     room: &mut ArrayRoom,
@@ -125,7 +125,13 @@ unsafe fn run(
         // and event.
         handle::with(plan, |plan| unsafe {
             let mut room = ARRAY_ROOM;
-            let u = components.field(plan.options().element, plan.length(), u, count, &mut room);
+            let u = components.field(
+                Number { element: plan.options().element, is_complex: plan.is_complex },
+                plan.length(),
+                u,
+                count,
+                &mut room,
+            );
             let stream = Stream::from_raw(stream);
             u.and_then(|mut u| match call {
                 PlanCall::Begin(event) => {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, TryLockError};
 
 use super::allreduce::Reducer;
 use crate::core::error::bail;
-use crate::core::{Element, Error, Memory, Op, Result, Span, Value};
+use crate::core::{Element, Error, Memory, Number, Op, Result, Span, Value};
 use crate::engine::exchange::next_name;
 use crate::setup::{Bootstrap, Group};
 use crate::sys::gpu::Stream;
@@ -90,14 +90,21 @@ impl Context {
     pub fn allreduce<T: Value>(&self, values: &mut [T], op: Op) -> Result<()> {
         let span = Span { data: values.as_mut_ptr().cast(), size: Some(values.len()) };
         // SAFETY: the slice is borrowed for the call.
-        unsafe { self.allreduce_span(T::ELEMENT, span, op) }
+        unsafe { self.allreduce_span(T::ELEMENT.into(), span, op) }
+    }
+
+    /// [`Context::allreduce`] with add or mul, for pairs of a real and an imaginary part.
+    pub fn allreduce_complex<T: Value>(&self, values: &mut [[T; 2]], op: Op) -> Result<()> {
+        let span = Span { data: values.as_mut_ptr().cast(), size: Some(2 * values.len()) };
+        // SAFETY: the slice is borrowed for the call.
+        unsafe { self.allreduce_span(Number::complex(T::ELEMENT)?, span, op) }
     }
 
     /// # Safety
-    /// The span must be a host array that nothing else uses during the call.
-    pub(crate) unsafe fn allreduce_span(&self, element: Element, values: Span, op: Op) -> Result<()> {
+    /// The span, which counts a complex number as two, must be a host array that nothing else uses during the call.
+    pub(crate) unsafe fn allreduce_span(&self, number: Number, values: Span, op: Op) -> Result<()> {
         // SAFETY: the caller vouches for the array.
-        self.reduce(None, |reducer| unsafe { reducer.in_place(element, values, op) })
+        self.reduce(None, |reducer| unsafe { reducer.in_place(number, values, op) })
     }
 
     /// Folds `values` on the device over all ranks, behind the work on `stream`. A `result` in host memory is there

@@ -19,6 +19,8 @@ use crate::sys::trace::Range;
 pub struct Plan {
     engine: Engine<Exchange>,
     length: usize,
+    /// Whether the C ABI takes its arrays to be complex.
+    pub(crate) is_complex: bool,
 }
 
 impl Plan {
@@ -54,7 +56,7 @@ impl Plan {
         let mut engine = make().map_err(|error| error.within(&name))?;
         engine.round.start_report(&group.settings);
         engine.work.announce(&engine.round);
-        Ok(Self { engine, length })
+        Ok(Self { engine, length, is_complex: false })
     }
 
     /// Starts a round: reads the entries that are sent, and keeps no pointer.

@@ -17,7 +17,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::core::error::failure;
-use crate::core::{Element, Error, Field, Result};
+use crate::core::{Error, Field, Number, Result};
 
 const SHAPE_BITS: u32 = 48;
 const COMPONENT_BITS: u32 = 12;
@@ -40,22 +40,21 @@ pub(crate) enum Role {
 impl Shape {
     /// A plan's round has no role, and holds its element type in place of a count.
     #[inline]
-    pub(crate) fn of_round(components: usize, element: Element) -> Self {
-        Self((element as u64) << 2 << COMPONENT_BITS | components as u64)
+    pub(crate) fn of_round(components: usize, number: impl Into<Number>) -> Self {
+        Self((number.into().code() as u64) << 2 << COMPONENT_BITS | components as u64)
     }
 
-    /// The shape of a round on `u`. For a grid's fields it has no components, and those that are left out go above
-    /// the type:
-    /// the first 31 as they are, and the others scrambled into them.
+    /// The shape of a round on `u`. For a grid's fields it has no components, and a bit for each that takes part goes
+    /// above the type: the first 31 as they are, and the others scrambled into them.
     #[inline]
     pub(crate) fn of_field(u: &Field) -> Self {
         if u.field_shift() == 0 {
-            return Self::of_round(u.width(), u.element());
+            return Self::of_round(u.width(), u.number());
         }
-        let absent = u.absent();
-        let scrambled = (absent >> SUBSET_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SUBSET_BITS);
-        let subset = (absent ^ scrambled) & ((1 << SUBSET_BITS) - 1);
-        Self(Self::of_round(0, u.element()).0 | subset << (SHAPE_BITS - SUBSET_BITS))
+        let present = u.present();
+        let scrambled = (present >> SUBSET_BITS).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SUBSET_BITS);
+        let subset = (present ^ scrambled) & ((1 << SUBSET_BITS) - 1);
+        Self(Self::of_round(0, u.number()).0 | subset << (SHAPE_BITS - SUBSET_BITS))
     }
 
     /// Whether a plan's round is one of a grid's fields.
@@ -112,7 +111,9 @@ impl Shape {
                 "this rank and rank {rank} leave out different fields; pass the same ones on both ranks"
             )
         } else if count != their_count && role == 0 {
-            let name = |code: u64| Element::try_from(code as i32).map_or("another type", Element::name);
+            let name = |code: u64| {
+                Number::try_from(code as i32).map_or("another type".into(), |number| number.to_string())
+            };
             let (own, theirs) = (name(count), name(their_count));
             failure!(
                 Mismatch,

@@ -12,7 +12,7 @@ pub(crate) struct Packer {
     /// The pattern as it falls on each section with gaps that rounds have been given.
     remapped: Remapped<Pattern>,
     /// This has room for the held entries, of any type.
-    aside: Vec<u64>,
+    aside: Vec<[u64; 2]>,
     /// For each peer of a grid with fields, this counts the values of its message that have been folded.
     folded: Vec<usize>,
 }
@@ -33,7 +33,7 @@ fn locate<'p>(
 impl Packer {
     pub(crate) fn new(pattern: &Pattern) -> Result<Self> {
         let folded = filled(if pattern.fields.is_empty() { 0 } else { pattern.peers.len() }, 0)?;
-        Ok(Self { remapped: Remapped::new(), aside: filled(pattern.held_count(), 0)?, folded })
+        Ok(Self { remapped: Remapped::new(), aside: filled(pattern.held_count(), [0; 2])?, folded })
     }
 
     /// Must come before a call packs or folds `u`. It allocates only for a section that is new to it.
@@ -92,7 +92,7 @@ impl Packer {
         op: Op,
         inbox: impl Fn(usize) -> Option<HostAddress>,
     ) {
-        // SAFETY: no type is wider than the words of `aside`, and any bits are a `T`.
+        // SAFETY: no type is wider than the items of `aside`, and any bits are a `T`.
         let aside = unsafe { HostAddress::of(self.aside.as_mut_ptr()).values::<T>(self.aside.len()) };
         if !self.folded.is_empty() {
             self.folded.fill(0);

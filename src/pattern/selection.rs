@@ -56,9 +56,13 @@ impl Block {
     /// Visits the first position of each row, in order.
     #[inline(always)]
     pub(super) fn for_each_row(&self, mut visit: impl FnMut(usize)) {
-        for z in 0..self.extent[2] {
-            for y in 0..self.extent[1] {
-                visit(self.start + y * self.stride[1] + z * self.stride[2]);
+        // The compiler must take a visit's stores to change the block, and would read it again for every row.
+        let Self { start, extent, stride } = *self;
+        for z in 0..extent[2] {
+            let mut row = start + z * stride[2];
+            for _ in 0..extent[1] {
+                visit(row);
+                row = row.wrapping_add(stride[1]);
             }
         }
     }

@@ -3,6 +3,7 @@ program test_fortran
   use, intrinsic :: ieee_exceptions, only: ieee_set_flag, ieee_set_halting_mode, ieee_support_halting, ieee_usual
   use test_bad_input, only: bad_input_is_named_and_changes_nothing
   use test_blocks, only: blocks_match_a_serial_computation
+  use test_complex, only: complex_arrays_are_exchanged
   use test_gaps, only: sections_are_exchanged_in_place
   use test_grids, only: grids_work_as_the_manual_shows
   use test_job, only: end_job, has_argument, start_job
@@ -23,6 +24,7 @@ program test_fortran
   if (has_argument("blocks")) call blocks_match_a_serial_computation()
   if (has_argument("objects")) call objects_work_as_documented()
   if (has_argument("sections")) call any_fortran_array_can_be_exchanged()
+  if (has_argument("complex")) call complex_arrays_are_exchanged()
   if (has_argument("gaps")) call sections_are_exchanged_in_place()
   if (has_argument("grids")) call grids_work_as_the_manual_shows()
   if (has_argument("streams")) call rounds_keep_the_order_of_streams()

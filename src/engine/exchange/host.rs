@@ -2,7 +2,7 @@
 
 use super::single_copy::SingleCopy;
 use super::spec::Spec;
-use crate::core::element::with_value;
+use crate::core::complex::with_number;
 use crate::core::{Field, HostAddress, Op, Result, Transport, Value};
 use crate::engine::links::HostLinks;
 use crate::engine::round::Round;
@@ -49,7 +49,7 @@ impl HostRounds {
         let outbox = link.open(Message { shape: Shape::of_field(u), send_bytes, recv_bytes });
         // SAFETY: the field was admitted, and the link lends room for all components and finishes the non-temporal
         // stores when it posts.
-        unsafe { self.packer.pack::<T>(pattern, u, place, outbox, link.streams()) };
+        unsafe { self.packer.pack::<T>(pattern, u, place, outbox, link.streams() && !u.number().is_complex) };
         link.post()
     }
 
@@ -70,7 +70,7 @@ impl HostRounds {
         for turn in 0..self.order.len() {
             let place = self.order[turn];
             if !is_copied_once(&self.copies, place) {
-                with_value!(u.element(), T => self.pack_and_post::<T>(pattern, place, u))?;
+                with_number!(u.number(), T => self.pack_and_post::<T>(pattern, place, u))?;
                 self.links.pending.push(place);
             }
         }
@@ -94,7 +94,7 @@ impl HostRounds {
                 // SAFETY: the parts lie within the field, which the caller of a whole round lends until it has ended.
                 unsafe { self.links[place].lend(&side.send, *bytes) }?;
             } else {
-                with_value!(u.element(), T => self.pack_and_post::<T>(pattern, place, u))?;
+                with_number!(u.number(), T => self.pack_and_post::<T>(pattern, place, u))?;
             }
             self.links.pending.push(place);
         }
@@ -114,7 +114,7 @@ impl HostRounds {
         self.links.wait(round, |link| link.poll())?;
         let inbox = |place| (!is_copied_once(&self.copies, place)).then(|| self.links[place].inbox());
         // SAFETY: the field was admitted, and each message has come with its components and stays until the next round.
-        with_value!(u.element(), T => unsafe { self.packer.fold::<T>(pattern, u, op, inbox) });
+        with_number!(u.number(), T => unsafe { self.packer.fold::<T>(pattern, u, op, inbox) });
         Ok(())
     }
 }

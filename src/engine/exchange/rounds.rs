@@ -118,11 +118,11 @@ impl Exchange {
 
     #[inline]
     fn count(&self, u: &Field, round: &Round) {
-        let (pattern, mut values) = (&self.spec.pattern, self.layout.send_total * u.components());
+        let (pattern, mut values) = (&self.spec.pattern, self.layout.send_total * u.given_components());
         if !pattern.fields.is_empty() && round.gpu.is_none() {
             values = (0..pattern.peers.len()).map(|place| pattern.counts_in(u, place)[0]).sum();
         }
-        round.statistics.add_round(values * u.element().bytes());
+        round.statistics.add_round(values * u.number().bytes());
     }
 
     #[inline]
@@ -209,6 +209,12 @@ impl Exchange {
     }
 
     #[inline(always)]
+    fn admit_fold(&mut self, u: &Field, op: Op, begun: Option<Admitted>, round: &Round) -> Result<Admitted> {
+        u.number().check_op(op, self.spec.options.memory)?;
+        self.admit_field(u, begun, round)
+    }
+
+    #[inline(always)]
     fn admit_field(&mut self, u: &Field, begun: Option<Admitted>, round: &Round) -> Result<Admitted> {
         let pattern = &self.spec.pattern;
         if !pattern.shape.is_empty() {
@@ -251,16 +257,18 @@ impl Work for Exchange {
 
 /// The calls of a plan, which tuning makes too.
 impl Engine<Exchange> {
-    /// `u` as a grid's fields, if the pattern has any.
+    /// `u` as the round takes it, if it is complex or a grid's fields.
     #[inline]
-    fn fields_of<'u>(&self, u: &'u Field) -> Option<Field<'u>> {
-        let shift = self.work.spec.pattern.field_shift;
-        (shift != 0).then(|| u.as_fields(shift))
+    fn view_of<'u>(&self, u: &'u Field) -> Option<Field<'u>> {
+        let (shift, memory) = (self.work.spec.pattern.field_shift, self.work.spec.options.memory);
+        (shift != 0 || u.number().is_complex).then(|| {
+            (if shift != 0 { u.as_fields(shift) } else { u.window(0, usize::MAX) }).for_memory(memory)
+        })
     }
 
     pub(crate) fn begin(&mut self, u: &Field, stream: Stream, after: Option<Event>) -> Result<()> {
-        let fields = self.fields_of(u);
-        let u = fields.as_ref().unwrap_or(u);
+        let view = self.view_of(u);
+        let u = view.as_ref().unwrap_or(u);
         self.call(
             Call::Begin(after),
             stream,
@@ -270,23 +278,23 @@ impl Engine<Exchange> {
     }
 
     pub(crate) fn end(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
-        let fields = self.fields_of(u);
-        let u = fields.as_ref().unwrap_or(u);
+        let view = self.view_of(u);
+        let u = view.as_ref().unwrap_or(u);
         self.call(
             Call::End,
             stream,
-            |exchange, begun, round| exchange.admit_field(u, begun, round),
+            |exchange, begun, round| exchange.admit_fold(u, op, begun, round),
             |exchange, _, round| exchange.end(u, op, round),
         )
     }
 
     pub(crate) fn exchange(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
-        let fields = self.fields_of(u);
-        let u = fields.as_ref().unwrap_or(u);
+        let view = self.view_of(u);
+        let u = view.as_ref().unwrap_or(u);
         self.call(
             Call::Whole,
             stream,
-            |exchange, begun, round| exchange.admit_field(u, begun, round),
+            |exchange, begun, round| exchange.admit_fold(u, op, begun, round),
             |exchange, _, round| exchange.whole(u, op, round),
         )
     }

@@ -4,7 +4,7 @@ use super::device::{Device, Source};
 use super::host::Hosts;
 use super::work::{Job, Rounds, Target, Values};
 use crate::core::error::{bail, ensure};
-use crate::core::{Element, HostAddress, Memory, Op, Result, Span, Status};
+use crate::core::{Element, HostAddress, Memory, Number, Op, Result, Span, Status};
 use crate::engine::arrays::check_span;
 use crate::engine::{Call, Engine, Round};
 use crate::link::reduce::Terms;
@@ -106,10 +106,12 @@ impl Reducer {
     /// # Safety
     /// The array must be there.
     #[inline]
-    pub(crate) unsafe fn in_place(&mut self, element: Element, values: Span, op: Op) -> Result<()> {
+    pub(crate) unsafe fn in_place(&mut self, number: Number, values: Span, op: Op) -> Result<()> {
         let admit = |_: &mut Rounds, _, _: &Round| {
-            let terms = Terms::new(size_of_values(values.size)?, element, op)?;
-            check_span(values, "values", element, Memory::Host, terms.count)?;
+            let terms = Terms::new(size_of_values(values.size)?, number.element, op)?;
+            let terms = Terms { multiplies_pairs: number.is_complex && op == Op::Mul, ..terms };
+            number.check_op(op, Memory::Host)?;
+            check_span(values, "values", number.element, Memory::Host, terms.count)?;
             Ok(Job { terms, values: Values::Host(values.address()), started: false })
         };
         // SAFETY: the array was checked.

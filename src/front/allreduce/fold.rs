@@ -1,7 +1,8 @@
 //! Runs a [`Fold`] on arrays in host memory.
 
+use crate::core::complex::Complex;
 use crate::core::element::{with_op, with_value};
-use crate::core::{HostAddress, Op, Value};
+use crate::core::{HostAddress, Number, Op, Value};
 use crate::link::reduce::Terms;
 use crate::pattern::tree::{Fold, Place};
 
@@ -27,9 +28,22 @@ unsafe fn combine<T: Value>(into: HostAddress, left: HostAddress, right: HostAdd
     }
 }
 
+/// A [`Combine`] for `count` elements, of which each two are a `T`.
+unsafe fn multiply<T: Value>(into: HostAddress, left: HostAddress, right: HostAddress, count: usize) {
+    // SAFETY: the two calls have the same conditions.
+    unsafe { combine::<T>(into, left, right, count / 2, Op::Mul) }
+}
+
 #[inline(always)]
 #[allow(unused_variables, reason = "only x86-64 has a choice of vectors")]
 fn combine_for(terms: Terms, count: usize) -> Combine {
+    if terms.multiplies_pairs {
+        return if terms.number() == Number::C32 {
+            multiply::<Complex<f32>>
+        } else {
+            multiply::<Complex<f64>>
+        };
+    }
     with_value!(terms.element, T => with_op!(terms.op, OP => {
         unsafe fn narrow(into: HostAddress, left: HostAddress, right: HostAddress, count: usize) {
             // SAFETY: the two calls have the same conditions.

@@ -74,7 +74,8 @@ impl Hosts {
 
         let widest = stages.iter().map(|stage| stage.fold.slots.max(stage.sent).max(stage.received)).max();
         let widest = bootstrap.max(&[widest.unwrap_or(1) as i64])?[0] as usize;
-        let piece = (MESSAGE_VALUES / widest).clamp(1, PIECE_VALUES);
+        // An even piece never parts the halves of a complex number.
+        let piece = (MESSAGE_VALUES / widest / 2 * 2).clamp(2, PIECE_VALUES);
         let channels = open_channels(group, &peers)?;
         let (scratch, relay) = bootstrap.agree((|| {
             let relay = (!peers.is_empty()).then(|| Relay::new(channels, widest * piece * size_of::<u64>()));
@@ -160,6 +161,7 @@ impl Hosts {
     ) -> Result<()> {
         let (seats, bytes) = (self.node.ranks.len(), count * terms.element.bytes());
         if seats.saturating_sub(2) * bytes >= SHARED_FROM_BYTES
+            && !terms.multiplies_pairs
             && self.fold.results.len() * count.div_ceil(seats) <= PIECE_VALUES
             && self.fold.results.len() < seats
         {

@@ -6,7 +6,7 @@ use super::rendezvous::find_sharings;
 use super::round::{Passes, Rounds};
 use super::unique::make_unique;
 use crate::core::error::collected;
-use crate::core::{Element, Field, Op, Result};
+use crate::core::{Element, Field, Memory, Op, Result};
 use crate::engine::exchange::{Exchange, Spec, next_name};
 use crate::engine::{Call, Engine, Round};
 use crate::front::context::Context;
@@ -39,6 +39,8 @@ impl Traffic {
 
 /// A gather-scatter for arrays with one point for each id.
 pub struct Gather {
+    /// Whether the C ABI takes its arrays to be complex.
+    pub(crate) is_complex: bool,
     engine: Engine<Rounds>,
     /// The points that a forward and a transposed round read, plus those that it writes.
     accesses: [usize; 2],
@@ -133,6 +135,7 @@ impl Gather {
         };
         let rounds = passes.map(|passes| Rounds::new(exchanges, passes, ids.len(), slots, several_owners));
         Ok(Self {
+            is_complex: false,
             engine: bootstrap.agree(
                 rounds.and_then(|mut rounds| rounds.route(&round).and_then(|()| Engine::new(round, rounds))),
             )?,
@@ -153,7 +156,7 @@ impl Gather {
     ) -> Result<()> {
         let admit = |rounds: &mut Rounds, _, round: &Round| rounds.admit_begin(u, op, direction, round);
         self.engine.call(Call::Begin(after), stream, admit, |rounds, begun, round| {
-            rounds.begin(&u.window(0, rounds.options().max_components), begun, round)
+            rounds.begin(&Windows::of(u, rounds).at(0), begun, round)
         })
     }
 
@@ -163,9 +166,9 @@ impl Gather {
             rounds.admit_end(u, begun.expect("an end has a begin"), round)
         };
         self.engine.call(Call::End, stream, admit, |rounds, begun, round| {
-            let width = rounds.options().max_components;
-            rounds.end(&u.window(0, width), begun, round)?;
-            in_windows(u, width, width, |part| rounds.whole(part, begun, round))
+            let windows = Windows::of(u, rounds);
+            rounds.end(&windows.at(0), begun, round)?;
+            windows.each(windows.width, |part| rounds.whole(part, begun, round))
         })
     }
 
@@ -173,7 +176,7 @@ impl Gather {
     pub fn exchange(&mut self, u: &mut Field, op: Op, direction: Direction, stream: Stream) -> Result<()> {
         let admit = |rounds: &mut Rounds, _, round: &Round| rounds.admit_begin(u, op, direction, round);
         self.engine.call(Call::Whole, stream, admit, |rounds, begun, round| {
-            in_windows(u, 0, rounds.options().max_components, |part| rounds.whole(part, begun, round))
+            Windows::of(u, rounds).each(0, |part| rounds.whole(part, begun, round))
         })
     }
 
@@ -228,17 +231,32 @@ impl Gather {
     }
 }
 
-/// Calls `run` for the components of `u` from `first` on, `width` at a time.
-#[inline]
-fn in_windows(
-    u: &Field,
-    mut first: usize,
+/// The components of an admitted field, as many at a time as the links have room for.
+struct Windows<'u> {
+    u: &'u Field<'u>,
     width: usize,
-    mut run: impl FnMut(&Field) -> Result<()>,
-) -> Result<()> {
-    while first < u.components() {
-        run(&u.window(first, width))?;
-        first += width;
+    memory: Memory,
+}
+
+impl<'u> Windows<'u> {
+    #[inline]
+    fn of(u: &'u Field, rounds: &Rounds) -> Self {
+        let options = rounds.options();
+        Self { u, width: options.max_components >> u32::from(u.number().is_complex), memory: options.memory }
     }
-    Ok(())
+
+    #[inline]
+    fn at(&self, first: usize) -> Field<'u> {
+        self.u.window(first, self.width).for_memory(self.memory)
+    }
+
+    /// Calls `run` for each window, from the component `first` on.
+    #[inline]
+    fn each(&self, mut first: usize, mut run: impl FnMut(&Field) -> Result<()>) -> Result<()> {
+        while first < self.u.components() {
+            run(&self.at(first))?;
+            first += self.width;
+        }
+        Ok(())
+    }
 }

@@ -7,9 +7,10 @@
 use std::ops::Range;
 
 use super::walk::{COLLECT, LOCAL, SPREAD, Walk};
+use crate::core::complex::Complex;
 use crate::core::element::{with_op, with_value};
 use crate::core::error::filled;
-use crate::core::{Field, HostAddress, Op, Result};
+use crate::core::{Field, HostAddress, Number, Op, Result};
 use crate::pattern::gather::direction::Direction;
 use crate::pattern::gather::point::Point;
 use crate::pattern::gather::table::{Batch, PointTable, Stage};
@@ -61,6 +62,7 @@ impl HostPasses {
             // partial result is in two batches, so threads never meet.
             with_value!(u.element(), T => unsafe {
                 match stage {
+                    _ if u.number().is_complex => pass.run_complex(stage, op),
                     Stage::Collect => with_op!(op, OP => pass.run::<T, COLLECT, { OP as i32 }>()),
                     Stage::Local => with_op!(op, OP => pass.run::<T, LOCAL, { OP as i32 }>()),
                     Stage::Spread => pass.run::<T, SPREAD, { Op::Copy as i32 }>(),
@@ -81,6 +83,44 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// # Safety
+    /// As for [`HostPasses::run`].
+    #[inline(never)]
+    unsafe fn run_complex(&self, stage: Stage, op: Op) {
+        // SAFETY: these calls have the same conditions.
+        unsafe {
+            match (stage, self.u.number() == Number::C32) {
+                (Stage::Collect, true) => self.run_plainly::<Complex<f32>, COLLECT>(op),
+                (Stage::Local, true) => self.run_plainly::<Complex<f32>, LOCAL>(op),
+                (Stage::Spread, true) => self.run_plainly::<Complex<f32>, SPREAD>(op),
+                (Stage::Collect, false) => self.run_plainly::<Complex<f64>, COLLECT>(op),
+                (Stage::Local, false) => self.run_plainly::<Complex<f64>, LOCAL>(op),
+                (Stage::Spread, false) => self.run_plainly::<Complex<f64>, SPREAD>(op),
+            }
+        }
+    }
+
+    /// [`Pass::run`] with one loop for all shapes and operations.
+    ///
+    /// # Safety
+    /// As for [`HostPasses::run`].
+    unsafe fn run_plainly<T: Point, const STAGE: u8>(&self, op: Op) {
+        let table = &self.passes.table;
+        for batch in self.batches.iter().rev() {
+            let size = batch.shape.size as usize;
+            let points = &table.points[batch.first as usize..][..batch.count as usize * size];
+            let (reads, writes) = batch.shape.reads_and_writes(self.direction);
+            for component in 0..self.u.components() {
+                let partials =
+                    self.partials.pointer::<T>().wrapping_add(component * table.slots + batch.slot as usize);
+                let strand = self.u.strand(component, self.passes.reach);
+                let entry = |point: u32| HostAddress(strand.address(point as usize)).pointer::<T>();
+                // SAFETY: the table's points are inside `u`, and a shared batch's slots among the partial results.
+                unsafe { Walk::<T, _, STAGE> { points, entry, partials, op }.by_groups(size, reads, writes) };
+            }
+        }
+    }
+
     /// # Safety
     /// As for [`HostPasses::run`].
     #[inline(never)]

@@ -15,7 +15,7 @@ use super::host::HostPasses;
 use super::mapped::{Mapped, Phases};
 use crate::core::error::{bail, ensure};
 use crate::core::limits::MAX_COMPONENTS;
-use crate::core::{Element, Field, Op, Result, Transport};
+use crate::core::{Element, Field, Op, Result, Span, Transport};
 use crate::engine::arrays::{self, Admitted};
 use crate::engine::exchange::Exchange;
 use crate::engine::{DeviceLinks, Round, Snapshot, Work};
@@ -121,6 +121,12 @@ impl Rounds {
             op != Op::Copy || !self.several_owners,
             InvalidArgument,
             "op is copy but some id has several owners; flag all but one, or set up with unique"
+        );
+        u.number().check_op(op, self.options().memory)?;
+        ensure!(
+            self.options().max_components >= u.number().width(),
+            InvalidArgument,
+            "u is complex but the gather has room for one real component; raise max_components to 2"
         );
         self.exchange(direction).admit(round)?;
         Ok(Begun { op, direction, element: u.element(), u: self.admit_array(u, None)? })
@@ -263,9 +269,17 @@ impl Rounds {
             Passes::Host(passes) => passes.partials().0,
             Passes::Device(passes) => passes.partials().0,
         };
+        let number = if u.is_split() { u.element().into() } else { u.number() };
         // SAFETY: there is room for `max_components`, and only this value's calls use it, one after the other.
-        unsafe { Field::from_raw(u.element(), address as _, None, u.components(), self.slots) }
-            .map(|partials| partials.in_place_of(u))
+        unsafe {
+            Field::of_array(
+                number,
+                Span { data: address as _, size: None }.into(),
+                u.components(),
+                Some(self.slots),
+            )
+        }
+        .map(|partials| partials.in_place_of(u))
     }
 
     /// Does `stage` to an admitted `u`, and with `and_local` folds the local groups too.

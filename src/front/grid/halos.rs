@@ -132,9 +132,10 @@ impl Halos {
             );
         }
         ensure!(
-            fields == 1 || options.max_components == 1,
+            fields == 1 || options.max_components <= 2,
             InvalidArgument,
-            "max_components is {} for a grid of {fields} fields; leave it 1, and list each component as a field",
+            "max_components leaves room for {} real components, but each of a grid's {fields} fields has one, real or \
+             complex; list each component as a field",
             options.max_components
         );
         for (field, extents) in self.fields.iter().enumerate() {

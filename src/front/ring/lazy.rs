@@ -4,14 +4,14 @@ use super::exchange::Ring;
 use super::halo::{Halo, Halos};
 use super::sections::{Buffers, Run};
 use crate::core::array::Array;
-use crate::core::{Element, Memory, Result, Settings};
+use crate::core::{Memory, Number, Result, Settings};
 use crate::engine::arrays::check_span;
 use crate::sys::gpu::Stream;
 use crate::sys::mpi::{self, Comm};
 
 pub(crate) struct LazyRing {
     tag: i32,
-    pub(crate) element: Element,
+    pub(crate) number: Number,
     memory: Memory,
     transports: String,
     check: bool,
@@ -24,7 +24,7 @@ impl LazyRing {
     pub(crate) fn new(
         comm: Option<i32>,
         tag: i32,
-        element: Element,
+        number: Number,
         memory: Memory,
         transports: String,
     ) -> Result<Self> {
@@ -35,7 +35,7 @@ impl LazyRing {
         settings.transports.narrowed(&transports)?;
         let mut lazy = Self {
             tag,
-            element,
+            number,
             memory,
             transports,
             check: settings.check,
@@ -47,7 +47,7 @@ impl LazyRing {
     }
 
     fn start(&self, comm: Comm) -> Result<Ring> {
-        Ring::new(comm, self.tag, self.element, self.memory)?.with_transports(&self.transports)
+        Ring::new(comm, self.tag, self.number.element, self.memory)?.with_transports(&self.transports)
     }
 
     #[inline]
@@ -69,8 +69,10 @@ impl LazyRing {
         sides: [bool; 2],
         exchange: impl FnOnce(&mut Self, &[Halo]) -> Result<()>,
     ) -> Result<()> {
-        let (run, mut buffers) =
-            (Run { element: self.element, memory: self.memory, count }, std::mem::take(&mut self.buffers));
+        let (run, mut buffers) = (
+            Run { element: self.number.element, memory: self.memory, count },
+            std::mem::take(&mut self.buffers),
+        );
         // SAFETY: the caller vouches for the arrays in the same words.
         let outcome = unsafe { buffers.around(run, fields, sides, |halos| exchange(self, halos)) };
         self.buffers = buffers;
@@ -82,10 +84,16 @@ impl LazyRing {
     /// # Safety
     /// As for [`Ring::exchange`].
     pub(crate) unsafe fn wrap(&self, fields: &[Halo], count: usize, stream: Stream) -> Result<()> {
-        let halos = Halos { fields, count, element: self.element, memory: self.memory };
+        let halos = Halos { fields, count, element: self.number.element, memory: self.memory };
         halos.check_limits()?;
         for (span, number, name) in halos.arrays(true, [true; 2]).chain(halos.arrays(false, [true; 2])) {
-            check_span(span, format_args!("{name} of field {number}"), self.element, self.memory, count)?;
+            check_span(
+                span,
+                format_args!("{name} of field {number}"),
+                self.number.element,
+                self.memory,
+                count,
+            )?;
         }
         halos.check_apart([true; 2], self.check)?;
         // SAFETY: the arrays have been checked, and the caller keeps them.

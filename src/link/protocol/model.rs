@@ -10,6 +10,7 @@ use loom::sync::atomic::AtomicU64;
 use loom::thread::yield_now;
 
 use super::*;
+use crate::core::Element;
 
 const ROUNDS: u64 = 4;
 

@@ -1,7 +1,7 @@
 //! What the ranks of an all-reduce must agree on. Every message carries it.
 
 use crate::core::error::{ensure, failure};
-use crate::core::{Element, Error, Op, Result};
+use crate::core::{Element, Error, Number, Op, Result};
 
 /// A longer array is reduced in pieces. This is `PIECE_VALUES` in `reduce.cuh`.
 pub(crate) const PIECE_VALUES: usize = 4096;
@@ -21,6 +21,8 @@ pub(crate) struct Terms {
     pub(crate) op: Op,
     /// Whether `begin` has counted a round on the GPU's [`Board`](super::Board).
     pub(crate) pushed: bool,
+    /// Whether each two elements are one complex factor.
+    pub(crate) multiplies_pairs: bool,
 }
 
 impl Terms {
@@ -32,14 +34,20 @@ impl Terms {
             Limit,
             "count is {count}, which is 2^{COUNT_BITS} or more; reduce less"
         );
-        Ok(Self { count, element, op, pushed: false })
+        Ok(Self { count, element, op, pushed: false, multiplies_pairs: false })
+    }
+
+    /// What a fold takes as one value.
+    #[inline]
+    pub(crate) fn number(self) -> Number {
+        Number { element: self.element, is_complex: self.multiplies_pairs }
     }
 
     #[inline]
     pub(crate) fn bits(self) -> u64 {
         self.count as u64
             | (self.op as u64) << OP_SHIFT
-            | (self.element as u64) << ELEMENT_SHIFT
+            | (self.number().code() as u64) << ELEMENT_SHIFT
             | u64::from(self.pushed) << PUSHED_SHIFT
     }
 
@@ -52,7 +60,8 @@ impl Terms {
             [
                 (
                     "the element type",
-                    Element::try_from(code(ELEMENT_SHIFT)).map_or("unknown", Element::name).into(),
+                    Number::try_from(code(ELEMENT_SHIFT))
+                        .map_or("unknown".into(), |number| number.to_string()),
                 ),
                 ("count", (flag & ((1 << COUNT_BITS) - 1)).to_string()),
                 ("op", Op::try_from(code(OP_SHIFT)).map_or("unknown", Op::name).into()),

@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use crate::core::complex::Complex;
 use crate::core::{Op, Value};
 
 pub(crate) trait Point: Value {
@@ -79,3 +80,26 @@ macro_rules! float_points {
 
 integer_points!(i32, i64);
 float_points!(f32, f64);
+
+impl<T: Point> Point for Complex<T>
+where
+    Self: Value,
+{
+    fn unowned(op: Op) -> Self {
+        Self(T::unowned(op), T::default())
+    }
+
+    #[inline(always)]
+    fn fold_loosely(self, other: Self, op: Op) -> Self {
+        self.fold(other, op)
+    }
+
+    #[inline(always)]
+    fn settle(self, _: Op) -> Self {
+        self
+    }
+
+    fn bits(self) -> u64 {
+        unreachable!("kernels take the two parts as real components")
+    }
+}

@@ -22,6 +22,7 @@ pub const KINDS: [Kind; 4] = [Kind::Plan, Kind::Gather, Kind::Grid, Kind::Ring];
 /// The kinds that are made on a context, and whose rounds have a `begin` and an `end`.
 pub const PLANNED: [Kind; 3] = [Kind::Plan, Kind::Gather, Kind::Grid];
 
+#[allow(clippy::large_enum_variant, reason = "a test holds only a few of them")]
 enum Handle {
     Plan(Plan),
     Gather(Gather),

@@ -7,6 +7,7 @@ use haloex::{Context, Element, Halo, Memory, Op, Plan, PlanOptions, Result, Ring
 use crate::job::{Array, Job};
 use crate::problem::{Input, Problem};
 
+#[allow(clippy::large_enum_variant, reason = "a test holds only a few of them")]
 pub enum Subject {
     Plan(Plan),
     Ring(Ring),

@@ -248,3 +248,23 @@ pub fn ranks_that_choose_different_fields_fail(job: &Job) {
     assert!(is_named || error.status() == Status::PeerFailed, "{error}");
     array.assert_holds(&[1, 2, 3, 4], "refused");
 }
+
+/// Two complex components of three points, in which the ghosts of one rank's line are folded into its middle.
+pub fn pairs_of_reals_are_folded_as_complex_numbers(job: &Job) {
+    let ranks = Ranks::Counts(vec![job.size], RankOrder::LastAxisFastest);
+    let mut halos = Halos::new(ranks, vec![Extent::new(3, 1)]);
+    (halos.periodic, halos.reverse) = (Some(vec![true]), true);
+    let mut plan = halos.plan(&job.context, &job.options::<f32>(4)).unwrap();
+    let mut array = job.array::<f32>(&[0., 1., 2., 3., 1., 1., 2., 0., 1., 0., 0., 3.]);
+    let on_host = plan.options().memory == haloex::Memory::Host;
+    let (op, [a, b, c, d]) =
+        if on_host { (Op::Mul, [-5., -1., 0., 6.]) } else { (Op::Add, [3., 5., 3., 3.]) };
+    plan.exchange(&mut array.field(2).into_complex().unwrap(), op, job.stream(0))
+        .and_then(|()| plan.wait())
+        .unwrap();
+    array.assert_holds(&[0., 1., a, b, 1., 1., 2., 0., c, d, 0., 3.], op);
+    assert!(array.field(4).into_complex().unwrap_err().message().contains("stride is 3"));
+    let mut value = [[0.0, 2.0f64]];
+    job.context.allreduce_complex(&mut value, Op::Mul).unwrap();
+    assert_eq!(value, [(0..job.size).fold([1.0, 0.0], |[x, y], _| [-2.0 * y, 2.0 * x])]);
+}
