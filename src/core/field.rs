@@ -36,6 +36,9 @@ pub struct Field<'a> {
     field_shift: u32,
     /// This has a bit for each of those fields that is not left out.
     present: u64,
+    /// Every round asks for these two several times, so they are worked out once.
+    has_sections: bool,
+    is_dense: bool,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
@@ -140,7 +143,7 @@ impl<'a> Field<'a> {
     ///
     /// # Safety
     /// As for [`Field::from_raw`].
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn of_array(
         number: impl Into<Number>,
         array: Array,
@@ -164,12 +167,14 @@ impl<'a> Field<'a> {
     pub(crate) unsafe fn of_arrays(number: impl Into<Number>, arrays: Cow<'a, [Array]>) -> Result<Self> {
         check_array_count(arrays.len())?;
         let one = Self::assemble(number.into(), arrays[0], arrays.len(), 0, 1);
-        Ok(if arrays.len() == 1 { one } else { Self { separate: arrays, ..one } })
+        let has_sections = arrays.iter().any(|array| array.with_gaps().is_some());
+        let is_dense = one.is_dense && !has_sections;
+        Ok(if arrays.len() == 1 { one } else { Self { separate: arrays, has_sections, is_dense, ..one } })
     }
 
-    #[inline]
+    #[inline(always)]
     fn assemble(number: Number, whole: Array, components: usize, stride: usize, step: usize) -> Self {
-        let separate = Cow::Borrowed(&[][..]);
+        let (separate, has_sections) = (Cow::Borrowed(&[][..]), whole.with_gaps().is_some());
         Self {
             whole,
             stride,
@@ -182,6 +187,8 @@ impl<'a> Field<'a> {
             is_split: false,
             field_shift: 0,
             present: 0,
+            has_sections,
+            is_dense: step == 1 && !has_sections && !number.is_complex,
             borrow: PhantomData,
         }
     }
@@ -197,7 +204,7 @@ impl<'a> Field<'a> {
             "stride is {} real elements, which is no whole number of complex ones; pass an even one",
             self.stride
         );
-        self.number = Number::complex(self.number.element)?;
+        (self.number, self.is_dense) = (Number::complex(self.number.element)?, false);
         self.stride /= if is_adjacent { 1 } else { 2 };
         for array in self.separate.to_mut().iter_mut().chain([&mut self.whole]) {
             array.size = array.size.map(|size| size / 2);
@@ -250,7 +257,7 @@ impl<'a> Field<'a> {
     pub(crate) fn as_fields(&self, field_shift: u32) -> Field<'_> {
         let present =
             self.parts().iter().rev().fold(0, |present, array| present << 1 | u64::from(!array.is_absent()));
-        Field { separate: self.parts().into(), components: 1, field_shift, present, ..*self }
+        Field { separate: self.parts().into(), components: 1, field_shift, present, is_dense: false, ..*self }
     }
 
     #[inline]
@@ -305,7 +312,7 @@ impl<'a> Field<'a> {
     /// Whether some array is a section with gaps.
     #[inline]
     pub(crate) fn has_sections(&self) -> bool {
-        self.parts().iter().any(|array| array.with_gaps().is_some())
+        self.has_sections
     }
 
     /// Where the first `reach` entries of a component lie.
@@ -322,7 +329,7 @@ impl<'a> Field<'a> {
     /// Whether each component's entries are sure to be real, and to lie side by side.
     #[inline]
     pub(crate) fn is_dense(&self) -> bool {
-        self.step == 1 && self.field_shift == 0 && !self.number.is_complex && !self.has_sections()
+        self.is_dense
     }
 
     /// The address of an entry.
@@ -336,14 +343,18 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The address of a component's first entry. The caller has checked which kind of memory it is.
-    #[inline]
+    /// The address of a component of a dense field. The caller has checked which kind of memory it is.
+    #[inline(always)]
     pub(crate) fn component<A: Address>(&self, index: usize) -> A {
-        A::from_bits(self.entry(index, 0))
+        debug_assert!(self.is_dense);
+        A::from_bits(match self.separate.get(index) {
+            Some(array) => array.start,
+            None => self.whole.start + (self.skipped + index) * self.stride * self.number.element.bytes(),
+        })
     }
 
     /// Only a field that is one array has an identity.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn identity(&self) -> Option<Identity> {
         self.separate.is_empty().then_some((
             self.whole,

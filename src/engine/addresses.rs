@@ -67,6 +67,12 @@ impl Addresses {
     pub(crate) fn of(&self, u: &Field, stream: Stream) -> Result<Arrays> {
         let mut arrays =
             Arrays { components: u.components() as u32, is_split: u.is_split().into(), ..Arrays::NONE };
+        if let Some((stride, _)) = u.stride_and_step().filter(|_| u.is_dense()) {
+            let bytes = u.element().bytes();
+            (arrays.step_bytes, arrays.stride_bytes) = (bytes as isize, (stride * bytes) as isize);
+            arrays.starts[0] = u.component::<DeviceAddress>(0).0;
+            return Ok(arrays);
+        }
         let first = u.strands().next().unwrap_or(0);
         arrays.step_bytes = u.entry(first, 1).wrapping_sub(u.entry(first, 0)) as isize;
         // The components of a section need not be evenly spaced.

@@ -24,7 +24,7 @@ pub(crate) struct Admitted {
 
 /// Checks that `u` suits a `noun` with these options, which uses `reach` entries of each component, and that it suits
 /// the round that has `begun`.
-#[inline]
+#[inline(always)]
 pub(crate) fn admit(
     noun: &str,
     options: &PlanOptions,
@@ -135,7 +135,7 @@ pub(crate) fn check_shapes(u: &Field, shape: &[usize]) -> Result<()> {
 }
 
 /// Checks that the first `reach` entries of each component are in `memory`.
-#[inline]
+#[inline(always)]
 fn check_field(u: &Field, memory: Memory, reach: usize) -> Result<()> {
     if reach == 0 {
         return Ok(());
@@ -150,13 +150,23 @@ fn check_field(u: &Field, memory: Memory, reach: usize) -> Result<()> {
         "stride is {stride} but the plan uses {reach} entries of each component; pass the length of one component"
     );
     let count = (components - 1) * stride + (reach - 1) * step + 1;
+    if u.is_dense() {
+        return check_span(u.parts()[0].span(), "u", u.element(), memory, count).map(drop);
+    }
+    check_spaced(u, memory, reach, count)
+}
+
+/// Checks one array that is complex, or whose entries do not lie side by side, and of which `count` are reached.
+#[inline(never)]
+fn check_spaced(u: &Field, memory: Memory, reach: usize, count: usize) -> Result<()> {
     check_array(Name(None), &u.parts()[0], u.number(), memory, count)?;
     if memory == Memory::Device && u.has_sections() {
-        check_steps(u, |_| Name(None), 0..components, |_| reach)?;
+        check_steps(u, |_| Name(None), 0..u.given_components(), |_| reach)?;
     }
     Ok(())
 }
 
+#[inline(never)]
 fn check_separate(
     u: &Field,
     noun: &'static str,

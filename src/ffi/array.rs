@@ -52,16 +52,22 @@ impl haloex_array {
     /// The array, if it can hold `element`s. `name` is the argument's.
     #[inline(always)]
     pub(super) fn array(&self, name: impl Display, element: Number) -> Result<Array> {
-        if self.element == HALOEX_ELEMENT_UNKNOWN
+        if self.element == element.code() && self.size >= 0 {
+            return Ok(Array { start: self.data as usize, size: Some(self.size as usize), section: None });
+        } else if self.element == HALOEX_ELEMENT_UNKNOWN
             && self.data.is_null()
             && matches!(self.size, 0 | HALOEX_SIZE_UNKNOWN)
         {
             return Ok(Array::ABSENT);
         }
-        let (code, section) =
-            if self.element == element.code() { (self.element, None) } else { self.split() };
+        self.any_array(&name, element)
+    }
+
+    #[inline(never)]
+    fn any_array(&self, name: &dyn Display, element: Number) -> Result<Array> {
+        let (code, section) = self.split();
         if code != element.code() && code != HALOEX_ELEMENT_UNKNOWN {
-            let held = Number::try_from(code).map_err(|error| error.within(&name))?;
+            let held = Number::try_from(code).map_err(|error| error.within(name))?;
             bail!(
                 InvalidArgument,
                 "{name} holds {held} but the exchange was set up for {element}; use one type for both"
@@ -79,7 +85,7 @@ impl haloex_array {
     }
 
     /// [`haloex_array::array`] for a call that takes a complex number as two elements.
-    #[inline]
+    #[inline(always)]
     pub(super) fn elements(&self, name: impl Display, number: Number) -> Result<Array> {
         self.array(name, number)?.into_elements(number)
     }

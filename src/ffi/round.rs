@@ -62,7 +62,7 @@ enum PlanCall {
 
 /// # Safety
 /// `u` must be null, or readable and as it says.
-#[inline]
+#[inline(always)]
 unsafe fn strided<'a>(
     element: Number,
     length: usize,

@@ -100,7 +100,7 @@ impl Pattern {
     }
 
     /// The values that the round of `u` sends to the peer at `place`, and those that it receives.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn counts_in(&self, u: &Field, place: usize) -> [usize; 2] {
         let counts = |pattern: &Self| [pattern.peers[place].send.count(), pattern.peers[place].recv.count()];
         if self.fields.is_empty() {

@@ -37,11 +37,13 @@ impl Packer {
     }
 
     /// Must come before a call packs or folds `u`. It allocates only for a section that is new to it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prepare(&mut self, pattern: &Pattern, u: &Field) -> Result<()> {
-        if !u.has_sections() {
-            return Ok(());
-        }
+        if u.has_sections() { self.remap(pattern, u) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn remap(&mut self, pattern: &Pattern, u: &Field) -> Result<()> {
         let wanted = u.strands().filter_map(|index| {
             Some((pattern.field_of(index), u.strand(index, pattern.of_component(index).reach).gaps?))
         });
@@ -55,6 +57,29 @@ impl Packer {
     /// message. With `streams`, [`finish_streaming`](crate::sys::os::cache::finish_streaming) must follow.
     #[inline]
     pub(crate) unsafe fn pack<T: Value>(
+        &self,
+        pattern: &Pattern,
+        u: &Field,
+        place: usize,
+        outbox: HostAddress,
+        streams: bool,
+    ) {
+        let send = &pattern.peers[place].send;
+        // SAFETY: the checks of `u` cover the pattern's reach, and the outbox has room for each component.
+        unsafe {
+            if !u.is_dense() || streams {
+                return self.pack_strands::<T>(pattern, u, place, outbox, streams && !u.number().is_complex);
+            }
+            for component in 0..u.components() {
+                let message = (outbox + component * send.count() * size_of::<T>()).values::<T>(send.count());
+                send.pack(u.component::<HostAddress>(component).values(pattern.reach), message);
+            }
+        }
+    }
+
+    /// [`Packer::pack`] for any field. It stands apart so that a small dense round stays short.
+    #[inline(never)]
+    unsafe fn pack_strands<T: Value>(
         &self,
         pattern: &Pattern,
         u: &Field,
@@ -94,9 +119,39 @@ impl Packer {
     ) {
         // SAFETY: no type is wider than the items of `aside`, and any bits are a `T`.
         let aside = unsafe { HostAddress::of(self.aside.as_mut_ptr()).values::<T>(self.aside.len()) };
-        if !self.folded.is_empty() {
-            self.folded.fill(0);
+        if !u.is_dense() {
+            // SAFETY: the two calls have the same conditions.
+            return unsafe { self.fold_strands(pattern, u, op, aside, &inbox) };
         }
+        for component in 0..u.components() {
+            let message = |place: usize| -> &[T] {
+                let count = pattern.peers[place].recv.count();
+                // SAFETY: the message holds this component's values after those of the earlier ones.
+                inbox(place).map_or(&[], |inbox| unsafe {
+                    (inbox + component * count * size_of::<T>()).values(count)
+                })
+            };
+            // SAFETY: the checks of `u` cover the pattern's reach.
+            pattern.fold(
+                unsafe { u.component::<HostAddress>(component).values::<T>(pattern.reach) },
+                op,
+                aside,
+                message,
+            );
+        }
+    }
+
+    /// [`Packer::fold`] for any field.
+    #[inline(never)]
+    unsafe fn fold_strands<T: Value>(
+        &mut self,
+        pattern: &Pattern,
+        u: &Field,
+        op: Op,
+        aside: &mut [T],
+        inbox: &impl Fn(usize) -> Option<HostAddress>,
+    ) {
+        self.folded.fill(0);
         for component in u.strands() {
             let (strand, pattern) = locate(&self.remapped, pattern, u, component);
             let message = |place: usize| -> &[T] {

@@ -49,7 +49,7 @@ impl HostRounds {
         let outbox = link.open(Message { shape: Shape::of_field(u), send_bytes, recv_bytes });
         // SAFETY: the field was admitted, and the link lends room for all components and finishes the non-temporal
         // stores when it posts.
-        unsafe { self.packer.pack::<T>(pattern, u, place, outbox, link.streams() && !u.number().is_complex) };
+        unsafe { self.packer.pack::<T>(pattern, u, place, outbox, link.streams()) };
         link.post()
     }
 

@@ -116,8 +116,11 @@ impl Exchange {
         if sends { rounds.links.pushed(places, round) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&self, u: &Field, round: &Round) {
+        if !round.statistics.is_on() {
+            return;
+        }
         let (pattern, mut values) = (&self.spec.pattern, self.layout.send_total * u.given_components());
         if !pattern.fields.is_empty() && round.gpu.is_none() {
             values = (0..pattern.peers.len()).map(|place| pattern.counts_in(u, place)[0]).sum();
@@ -257,45 +260,50 @@ impl Work for Exchange {
 
 /// The calls of a plan, which tuning makes too.
 impl Engine<Exchange> {
-    /// `u` as the round takes it, if it is complex or a grid's fields.
-    #[inline]
-    fn view_of<'u>(&self, u: &'u Field) -> Option<Field<'u>> {
+    /// Makes `call` with `u` as the round takes it: as a grid's fields, and on the GPU with complex numbers split.
+    #[inline(always)]
+    fn with_view(&mut self, u: &Field, call: impl FnOnce(&mut Self, &Field) -> Result<()>) -> Result<()> {
         let (shift, memory) = (self.work.spec.pattern.field_shift, self.work.spec.options.memory);
-        (shift != 0 || u.number().is_complex).then(|| {
-            (if shift != 0 { u.as_fields(shift) } else { u.window(0, usize::MAX) }).for_memory(memory)
-        })
+        let view;
+        let u = if shift != 0 || u.number().is_complex {
+            view = (if shift != 0 { u.as_fields(shift) } else { u.window(0, usize::MAX) }).for_memory(memory);
+            &view
+        } else {
+            u
+        };
+        call(self, u)
     }
 
     pub(crate) fn begin(&mut self, u: &Field, stream: Stream, after: Option<Event>) -> Result<()> {
-        let view = self.view_of(u);
-        let u = view.as_ref().unwrap_or(u);
-        self.call(
-            Call::Begin(after),
-            stream,
-            |exchange, begun, round| exchange.admit_field(u, begun, round),
-            |exchange, _, round| exchange.begin(u, round),
-        )
+        self.with_view(u, |engine, u| {
+            engine.call(
+                Call::Begin(after),
+                stream,
+                |exchange, begun, round| exchange.admit_field(u, begun, round),
+                |exchange, _, round| exchange.begin(u, round),
+            )
+        })
     }
 
     pub(crate) fn end(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
-        let view = self.view_of(u);
-        let u = view.as_ref().unwrap_or(u);
-        self.call(
-            Call::End,
-            stream,
-            |exchange, begun, round| exchange.admit_fold(u, op, begun, round),
-            |exchange, _, round| exchange.end(u, op, round),
-        )
+        self.with_view(u, |engine, u| {
+            engine.call(
+                Call::End,
+                stream,
+                |exchange, begun, round| exchange.admit_fold(u, op, begun, round),
+                |exchange, _, round| exchange.end(u, op, round),
+            )
+        })
     }
 
     pub(crate) fn exchange(&mut self, u: &Field, op: Op, stream: Stream) -> Result<()> {
-        let view = self.view_of(u);
-        let u = view.as_ref().unwrap_or(u);
-        self.call(
-            Call::Whole,
-            stream,
-            |exchange, begun, round| exchange.admit_fold(u, op, begun, round),
-            |exchange, _, round| exchange.whole(u, op, round),
-        )
+        self.with_view(u, |engine, u| {
+            engine.call(
+                Call::Whole,
+                stream,
+                |exchange, begun, round| exchange.admit_fold(u, op, begun, round),
+                |exchange, _, round| exchange.whole(u, op, round),
+            )
+        })
     }
 }

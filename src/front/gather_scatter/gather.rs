@@ -253,6 +253,9 @@ impl<'u> Windows<'u> {
     /// Calls `run` for each window, from the component `first` on.
     #[inline]
     fn each(&self, mut first: usize, mut run: impl FnMut(&Field) -> Result<()>) -> Result<()> {
+        if first == 0 && self.u.is_dense() && self.u.components() <= self.width {
+            return run(self.u);
+        }
         while first < self.u.components() {
             run(&self.at(first))?;
             first += self.width;

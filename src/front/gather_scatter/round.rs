@@ -263,7 +263,7 @@ impl Rounds {
     }
 
     /// The partial results of a round on `u`, as an exchange takes them.
-    #[inline]
+    #[inline(always)]
     fn partials(&mut self, u: &Field) -> Result<Field<'static>> {
         let address = match &mut self.passes {
             Passes::Host(passes) => passes.partials().0,
