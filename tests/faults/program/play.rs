@@ -120,6 +120,13 @@ impl Player<'_> {
                 if let Step::Round(round) = step {
                     ending.array_at_failure = self.arrays[round].read(self.job).to_vec();
                     self.arrays[round].reuse();
+                } else if let (Step::Tune, Some(subject), false) =
+                    (step, &mut self.subject, self.scenario.needs_timeout())
+                {
+                    let outcome = Self::check_round(self.job, self.problem, self.scenario.rounds, subject);
+                    ending
+                        .complaints
+                        .extend(outcome.err().map(|why| format!("after tuning had failed, {why}")));
                 }
             }
             break;
@@ -192,11 +199,19 @@ impl Player<'_> {
 
     /// Other plans go on working after one has failed, and meet none of its messages.
     fn aftermath(&mut self) -> Result<(), String> {
-        let (job, problem, round) = (self.job, self.problem, self.scenario.rounds);
+        let (job, problem) = (self.job, self.problem);
+        let made = Subject::new(job, problem, problem.input.clone(), self.context.as_ref(), self.tag);
+        let outcome = made.map_err(|error| error.to_string());
+        outcome
+            .and_then(|mut subject| Self::check_round(job, problem, self.scenario.rounds + 1, &mut subject))
+            .map_err(|why| format!("in a later plan, {why}"))
+    }
+
+    /// Makes a round without a fault, on a new array with the values of this `round`.
+    fn check_round(job: &Job, problem: &Problem, round: usize, subject: &mut Subject) -> Result<(), String> {
         let mut array = Array::new(job, problem.before(job.rank, round));
-        let outcome = Subject::new(job, problem, problem.input.clone(), self.context.as_ref(), self.tag)
-            .and_then(|mut subject| subject.exchange(job, problem, &mut array).and_then(|()| subject.wait()));
-        outcome.map_err(|error| format!("a later plan failed: {error}"))?;
-        verdict::compare("a later plan's array", array.read(job), &[&problem.after(job.rank, round)])
+        let outcome = subject.exchange(job, problem, &mut array).and_then(|()| subject.wait());
+        outcome.map_err(|error| error.to_string())?;
+        verdict::compare("the array", array.read(job), &[&problem.after(job.rank, round)])
     }
 }
