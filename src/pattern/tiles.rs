@@ -119,6 +119,7 @@ impl Tiling {
             Tile { address, half_bytes, link, message_count: selection.count() as u32, ..Tile::default() };
         let first_tile = self.tiles.len();
         for piece in &selection.pieces {
+            self.tiles.try_reserve(piece.count().div_ceil(TILE_ENTRIES))?;
             match piece {
                 Piece::Block(block) if block.count() >= SMALLEST_BOX => {
                     self.add_box(block, blank, &repeated)?
