@@ -59,7 +59,7 @@ impl Pattern {
         for (field, shape) in shapes.into_iter().enumerate() {
             let mut peers = peers_with(&[(field, 0)]);
             peers.retain(|peer| whole.peers.binary_search_by_key(&peer.rank, |peer| peer.rank).is_ok());
-            peers.sort_by_key(|peer| peer.rank);
+            peers.sort_unstable_by_key(|peer| peer.rank);
             let mut pattern = Self::of_checked(rank, peers)?;
             pattern.shape = shape;
             whole.fields.push(pattern);

@@ -95,7 +95,7 @@ impl Pattern {
     pub(crate) fn new(rank: i32, size: i32, length: usize, mut peers: Vec<Peer>) -> Result<Self> {
         check_length(length)?;
         check_peer_count(peers.len())?;
-        peers.sort_by_key(|peer| peer.rank);
+        peers.sort_unstable_by_key(|peer| peer.rank);
         if let Some(pair) = peers.windows(2).find(|pair| pair[0].rank == pair[1].rank) {
             bail!(InvalidArgument, "peer {} is listed twice; join its entries into one list", pair[0].rank);
         }

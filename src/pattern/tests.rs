@@ -186,3 +186,18 @@ fn boxes_whose_size_overflows_are_refused() {
     let peer = Peer { rank: 0, send: Selection::from_boxes(vec![huge]), ..Peer::default() };
     assert_eq!(Pattern::new(0, 1, 10, vec![peer]).unwrap_err().status(), Status::Limit);
 }
+
+#[test]
+fn two_links_move_to_the_ends_and_the_other_tiles_keep_their_order() {
+    let links = [NONE, 0, 0, 1, 2, 2, 3];
+    for (first, last, expected) in [
+        (Some(2), Some(0), [4, 5, 0, 3, 6, 1, 2]),
+        (Some(1), None, [3, 0, 1, 2, 4, 5, 6]),
+        (None, Some(4), [0, 1, 2, 3, 4, 5, 6]),
+    ] {
+        let tiles = links.iter().zip(0..).map(|(&link, slot)| Tile { link, slot, ..Tile::default() });
+        let mut tiling = Tiling { tiles: tiles.collect(), ..Tiling::default() };
+        tiling.move_to_ends(first, last);
+        assert_eq!(tiling.tiles.iter().map(|tile| tile.slot).collect::<Vec<_>>(), expected);
+    }
+}

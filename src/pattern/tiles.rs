@@ -113,6 +113,21 @@ impl Tiling {
         Ok(tiling)
     }
 
+    /// Puts the tiles of one link first and those of another last, and keeps the order of the rest. A stable sort would
+    /// do that too, but it ends the process when it finds no memory.
+    pub(crate) fn move_to_ends(&mut self, first: Option<u32>, last: Option<u32>) {
+        let run_of = |tiles: &[Tile], link: Option<u32>| {
+            let is_of_link = |tile: &Tile| Some(tile.link) == link;
+            Some(tiles.iter().position(is_of_link)?..tiles.iter().rposition(is_of_link)? + 1)
+        };
+        if let Some(run) = run_of(&self.tiles, first) {
+            self.tiles[..run.end].rotate_right(run.len());
+        }
+        if let Some(run) = run_of(&self.tiles, last) {
+            self.tiles[run.start..].rotate_left(run.len());
+        }
+    }
+
     fn add(&mut self, selection: &Selection, place: Place, repeated: impl Fn(u32) -> bool) -> Result<()> {
         let Place { address, half_bytes, link } = place;
         let blank =

@@ -105,7 +105,7 @@ impl Tables {
         let [first, last] = ends.map(|end| end.map(|place| inboxes[place].link));
         let (mut packer, mut offsets) = (Packer::default(), Vec::new());
         for tiling in &mut tilings {
-            tiling.tiles.sort_by_key(|tile| (Some(tile.link) != first, Some(tile.link) == last));
+            tiling.move_to_ends(first, last);
             offsets.push([packer.add(&tiling.tiles)?, packer.add(&tiling.list)?]);
         }
         let others = [

@@ -1,6 +1,7 @@
 //! The passes over a device array: the table on the GPU, and the launches that walk it.
 
 use crate::core::element::with_value;
+use crate::core::error::with_capacity;
 use crate::core::{DeviceAddress, Element, Field, Op, Result, Value};
 use crate::engine::addresses::{Addresses, Arrays};
 use crate::pattern::gather::direction::Direction;
@@ -62,7 +63,8 @@ impl DevicePasses {
         max_components: usize,
     ) -> Result<Self> {
         // The array's end goes first, since the solver wrote it last and it may still be in the cache.
-        let batches: Vec<_> = table.shared.iter().chain(table.local.iter().rev()).copied().collect();
+        let mut batches: Vec<Batch> = with_capacity(table.shared.len() + table.local.len())?;
+        batches.extend(table.shared.iter().chain(table.local.iter().rev()));
         Ok(Self {
             kernels: gpu.load(&IMAGE)?,
             batches: Buffer::with(gpu, &batches)?,
