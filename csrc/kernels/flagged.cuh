@@ -42,16 +42,22 @@ __device__ inline void send_flagged(Pair *to, u64 bits, u64 round) {
 
 __device__ inline bool is_of(Pair pair, u64 round) { return !(((pair.low ^ mark_of(round)) | (pair.high ^ mark_of(round))) >> 32); }
 
+constexpr u32 LAST_POLLS = 256 * SLOW_POLLS; // A wait for a value outlasts its release by about a quarter of a second.
+
 // Takes a value from the message of `link`. `pair` has been loaded `from` there, perhaps too early. The peer is
-// sending, so the wait is short, and it fails only if the peer has died meanwhile.
+// sending, so the wait is short. Other values may be folded already, so a release must not end it unless the peer has
+// died meanwhile.
 template <class Bits> __device__ inline bool take_flagged(Bits &bits, Pair pair, Pair *from, const Peers &peers, u32 link, u64 round) {
 #pragma unroll 1
     for (u32 polls = 1; !is_of(pair, round); ++polls) {
         pair = load_pair(from);
         if (polls < SLOW_POLLS) continue;
+        const bool came = is_of(pair, round);
+        if (!came && polls % SLOW_POLLS != 0) continue;
         Monitor *monitor = peers.links[link].monitor;
-        fresh(monitor->waiting) = is_of(pair, round) ? 0 : round;
-        if (fresh(monitor->release)) return fail(monitor, ~0ull, 0, peers.state, round), false;
+        fresh(monitor->waiting) = came ? 0 : round;
+        if (came || !fresh(monitor->release)) polls = SLOW_POLLS;
+        if (polls >= LAST_POLLS) return fail(monitor, ~0ull, 0, peers.state, round), false;
     }
     // A round with fewer components leaves words alone, and their marks would one day be right again.
     *from = {0, 0};
