@@ -24,7 +24,9 @@ target_link_libraries(simulated_protocol PRIVATE haloex_simulated_grids)
 add_dependencies(simulated_protocol haloex_mutated_sources)
 add_test(NAME the_kernels_keep_the_protocol_under_random_schedules COMMAND simulated_protocol)
 foreach(mutant IN ITEMS no_count_of_blocks no_wait_for_own_grid no_release no_doorbell no_doorbell_reset
-    no_verdict no_doubt no_live_round no_claim no_wait_for_the_copy no_look_after_the_claim)
+    no_verdict no_doubt no_live_round no_claim no_wait_for_the_copy no_look_after_the_claim
+    no_second_mark no_clearing_of_marks no_patience_for_a_value no_release_for_a_value
+    no_count_of_gather_blocks no_barrier_before_the_count no_wait_for_all_peers)
   add_test(NAME random_schedules_find_${mutant} COMMAND simulated_protocol 20000)
   set_tests_properties(random_schedules_find_${mutant} PROPERTIES
     ENVIRONMENT HALOEX_TEST_MUTANT=${mutant} PASS_REGULAR_EXPRESSION "FAILED with seed")

@@ -35,5 +35,15 @@ mutate(link.cuh "failed == round;" "(!MUTANT(no_live_round) && failed == round);
 # A direct copy starts unannounced, or although the peer has gone, or is said to be over before it starts.
 mutate(ring.cuh "fresh(monitor->claimed) = side.claim;" "if (!MUTANT(no_claim)) <same>\nif (MUTANT(no_wait_for_the_copy)) fresh(monitor->finished) = side.claim;")
 mutate(ring.cuh "if (fresh(monitor->abandoned))" "<same> if (!MUTANT(no_look_after_the_claim))")
+# A value is taken when only its first word has come, or its mark stays behind.
+mutate(flagged.cuh "(pair.high ^ mark_of(round))" "(MUTANT(no_second_mark) ? 0 : <same>)")
+mutate(flagged.cuh "*from = {0, 0};" "if (!MUTANT(no_clearing_of_marks)) <same>")
+# A wait for a value ends as soon as the host releases it, or never.
+mutate(flagged.cuh "polls >= LAST_POLLS" "MUTANT(no_patience_for_a_value) ? polls > SLOW_POLLS : !MUTANT(no_release_for_a_value) && <same>")
+# A gather-scatter's count of rounds moves on before every block has read it, or every thread.
+mutate(gather_round.cuh "args.shared_blocks == 1 ||" "<same> MUTANT(no_count_of_gather_blocks) ||")
+mutate(gather_round.cuh "__syncthreads();" "if (!MUTANT(no_barrier_before_the_count)) <same>")
+# A gather-scatter writes the points of one peer's ids, although another peer has not started.
+mutate(gather_round.cuh "wait_for_all<Flags>(args.peers, round, !live, false, true)" "(MUTANT(no_wait_for_all_peers) ? live : <same>)")
 # Not a fault: a wait looks for its release every few polls, so that a message can come just then.
 mutate(link.cuh "SLOW_POLLS = 2048" "SLOW_POLLS = 3")

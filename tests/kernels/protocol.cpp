@@ -6,7 +6,10 @@
 
 namespace {
 
-enum Fault { NO_FAULT, TIMES_OUT, FREES, DISAGREES, FAULTS };
+// The messages of the last two have flags inside.
+enum Front { RING, PLAN, FLAGGED_PLAN, GATHER_SCATTER, FRONTS };
+const char *const FRONT_NAMES[FRONTS] = {"ring", "plan", "flagged plan", "gather-scatter"};
+enum Fault { NO_FAULT, TIMES_OUT, FREES, DISAGREES, DIES };
 constexpr unsigned ROUNDS = 5;
 
 // What a rank's host does and knows.
@@ -22,19 +25,28 @@ struct Job {
     Multiprocessors cpu{1};
     std::mt19937 random{unsigned(seed)};
     Host hosts[RANKS];
-    const bool is_ring = below(2);
-    // Only a ring's shape can differ towards one neighbour alone.
-    const Fault fault = Fault(below(is_ring ? FAULTS : DISAGREES));
+    const Front front = Front(below(FRONTS));
+    const bool is_ring = front == RING, is_flagged = front >= FLAGGED_PLAN;
+    const Fault fault = choose_fault();
     const unsigned faulty_round = below(ROUNDS);
     // Each bit says whether that round of a ring copies straight into the neighbours' arrays.
     const unsigned direct_rounds = below(2) ? 0 : random();
-    // The sequence flag holds 16 bits of the round's number, so half the jobs pass the point where it wraps.
-    const u64 rounds_before = below(2) ? 2 : 0xfffd;
+    // A sequence flag holds 16 bits of the round's number and a mark 31, so half the jobs pass a point where both wrap.
+    const u64 rounds_before = below(2) ? 2 : 0xfffffffd;
 
     unsigned below(unsigned bound) { return random() % bound; }
+
+    // Only a ring's shape can differ towards one neighbour alone, and only flags inside let a rank die between its
+    // link's flag and its values.
+    Fault choose_fault() {
+        if (below(is_ring ? 4 : 16) == 0 && front != PLAN) return is_ring ? DISAGREES : DIES;
+        return Fault(below(DISAGREES));
+    }
+
     static unsigned neighbour(unsigned rank, unsigned side) { return (rank + (side ? 1 : RANKS - 1)) % RANKS; }
+    // Both halves of a value are in use, since flags inside send them apart.
     static u64 value(unsigned rank, unsigned round, unsigned side, unsigned entry) {
-        return 1000 * (round + 1) + 100 * rank + 10 * side + entry;
+        return (1000 * (round + 1) + 100 * rank + 10 * side + entry) * 0x100000001ull;
     }
 
     void sleep(unsigned polls) {
@@ -43,8 +55,12 @@ struct Job {
 
     // A grid that waits is as large as its GPU at most. Others may be larger, so that blocks start late.
     void launch(Rank &rank, bool waits, std::function<void()> kernel) {
+        launch(rank, 1 + below(waits ? 4 : 6), waits, std::move(kernel));
+    }
+
+    void launch(Rank &rank, unsigned blocks, bool waits, std::function<void()> kernel) {
         u32 ended = 0;
-        const unsigned blocks = 1 + below(waits ? 4 : 6), asked = waits || below(2) ? 256 : 1024;
+        const unsigned asked = waits || below(2) ? 256 : 1024;
         scheduler.start({&rank.gpu, blocks, 1 + below(3), asked, std::move(kernel), [&] { ended = 1; }});
         while (!fresh(ended)) {}
     }
@@ -69,6 +85,31 @@ struct Job {
         if (form == 3) launch(rank, true, [&] { fold<I64, Stores>(waiting); });
         if (form == 4) await_doorbells(host, round);
         launch(rank, form == 2, [&] { fold<I64, Stores>(folding); });
+    }
+
+    // Any block may wait for a value, so there are only the small forms.
+    void flagged_round(Rank &rank) {
+        const Round args = rank.plan_arguments(ADD);
+        if (below(2)) return launch(rank, true, [&] { whole<I64, Flags>(args); });
+        launch(rank, false, [&] { push<u64, Flags>(args); });
+        launch(rank, true, [&] { fold<I64, Flags>(args); });
+    }
+
+    // Under a timeout, the local groups wait until the messages have come.
+    void gather_scatter_round(Rank &rank) {
+        const auto run = [&](u32 phases) {
+            const bool and_local = (phases & RECEIVE) && !rank.can_time_out;
+            GatherRound args = rank.gather_arguments(phases, and_local);
+            args.shared_blocks = 1 + below(phases == SEND ? 6 : 4);
+            launch(rank, args.shared_blocks + and_local, phases != SEND, [&] { gather_round<I64>(args); });
+        };
+        below(2) ? run(SEND | RECEIVE) : (run(SEND), run(RECEIVE));
+        if (rank.can_time_out) launch(rank, false, [&] { gather<I64>(rank.local_arguments()); });
+    }
+
+    // The kernel says that the round has started, and sends no value.
+    void die(Rank &rank, u64 round) {
+        if (!rank.state.failed) launch(rank, 1, false, [&] { publish_all<Flags>(rank.plan_arguments(ADD).peers, round); });
     }
 
     void ring_step(Host &host, Step args) {
@@ -128,11 +169,14 @@ struct Job {
         for (unsigned round = 0; round < ROUNDS; ++round) {
             const bool strikes = number == 0 && round == faulty_round;
             if (strikes && fault == FREES) return abandon(number);
+            if (strikes && fault == DIES) return die(rank, rounds_before + round + 1);
             sleep(below(4) ? 0 : below(strikes ? 200 : 40));
-            for (unsigned side = 0; side < 2; ++side) {
+            for (unsigned side = 0; side <= INNER; ++side) {
                 for (unsigned entry = 0; entry < ENTRIES; ++entry) rank.u[side][entry] = value(number, round, side, entry);
             }
-            if (!is_ring) plan_round(host, rounds_before + round + 1);
+            if (front == PLAN) plan_round(host, rounds_before + round + 1);
+            if (front == FLAGGED_PLAN) flagged_round(rank);
+            if (front == GATHER_SCATTER) gather_scatter_round(rank);
             const bool queued = !is_ring || ring_round(host, round, strikes && fault == DISAGREES);
             const bool failed = !queued || rank.monitors[0].fault || rank.monitors[1].fault;
             if (failed && is_ring) take_arrays_back(number);
@@ -148,15 +192,23 @@ struct Job {
 
     void check_values(unsigned number, unsigned round, bool failed, bool had_failed) {
         const Rank &rank = hosts[number].rank;
+        // A round may fail after it has written a part only in a ring, or where a peer has died inside its kernel.
+        const bool may_be_written = !failed || ((is_ring || fault == DIES) && !had_failed);
         for (unsigned side = 0; side < 2; ++side) {
             for (unsigned entry = 0; entry < ENTRIES; ++entry) {
                 const u64 before = is_ring ? 0 : value(number, round, side, entry);
                 const u64 after = before + value(neighbour(number, side), round, 1 - side, entry);
                 const u64 found = (is_ring ? rank.received : rank.u)[side][entry];
-                // A ring's round may fail after it has written a part. A plan's may not.
-                const bool may_be_written = !failed || (is_ring && !had_failed);
                 CHECK((failed && found == before) || (may_be_written && found == after));
             }
+        }
+        if (front != GATHER_SCATTER) return;
+        const auto pair = [&](unsigned of, unsigned first) { return value(of, round, INNER, first) + value(of, round, INNER, first + 1); };
+        for (unsigned entry = 0; entry < LOCAL_PAIR + 2; ++entry) {
+            const bool is_local = entry >= LOCAL_PAIR;
+            const u64 before = value(number, round, INNER, entry), found = rank.u[INNER][entry];
+            const u64 after = is_local ? pair(number, LOCAL_PAIR) : pair(0, CORNER) + pair(1, CORNER) + pair(2, CORNER);
+            CHECK((failed && found == before) || ((may_be_written || (is_local && !rank.can_time_out)) && found == after));
         }
     }
 
@@ -185,10 +237,10 @@ struct Job {
     }
 
     void run() {
-        snprintf(about, sizeof about, " (%s, fault %d in round %u)", is_ring ? "ring" : "plan", fault, faulty_round);
+        snprintf(about, sizeof about, " (%s, fault %d in round %u)", FRONT_NAMES[front], fault, faulty_round);
         for (unsigned number = 0; number < RANKS; ++number) {
             Rank &rank = hosts[number].rank;
-            rank.waits_on_stream = below(2);
+            rank.waits_on_stream = !is_flagged && below(2);
             rank.can_time_out = fault == TIMES_OUT || below(2);
             for (unsigned side = 0; side < 2; ++side) rank.neighbours[side] = &hosts[neighbour(number, side)].rank;
         }
@@ -204,6 +256,13 @@ struct Job {
             for (const auto &entries : host.rank.received) {
                 for (const u64 written_too_late : entries) CHECK(written_too_late == 0);
             }
+            if (!is_flagged || fault != NO_FAULT) continue;
+            // A mark that stayed would be right again 2^31 rounds later.
+            for (const ReceiveBuffer &buffer : host.rank.buffers) {
+                for (const auto &half : buffer.halves) {
+                    for (const u64 left_behind : half) CHECK(left_behind == 0);
+                }
+            }
         }
     }
 };
@@ -211,7 +270,7 @@ struct Job {
 } // namespace
 
 int main(int count, char **arguments) {
-    const unsigned long seeds = count > 1 ? atol(arguments[1]) : 3000, first = count > 2 ? atol(arguments[2]) : 0;
+    const unsigned long seeds = count > 1 ? atol(arguments[1]) : 6000, first = count > 2 ? atol(arguments[2]) : 0;
     for (seed = first; seed < first + seeds; ++seed) Job().run();
     printf("%lu schedules gave no wrong value and no deadlock\n", seeds);
 }

@@ -2,6 +2,8 @@
 // Side 0 of a rank faces the one before it, and side 1 the one after.
 #pragma once
 #include <array>
+#include <numeric>
+#include <vector>
 
 #include "check.h"
 #include "intrinsics.h"
@@ -9,9 +11,14 @@
 
 namespace {
 #include "mutated/exchange.cuh"
+#include "mutated/gather_round.cuh"
 #include "mutated/ring.cuh"
 
 constexpr unsigned RANKS = 3, TILES = 2, TILE_ENTRIES = 3, ENTRIES = TILES * TILE_ENTRIES, PART_ENTRIES = 32;
+
+// A gather-scatter has the ids of a plan's entries, each with one point. In a third row it has two points of an id that
+// all ranks have, and two of an id that no other rank has.
+constexpr unsigned INNER = 2, CORNER = 0, LOCAL_PAIR = 2, SHARED_BATCHES = 2 * TILES + 1, SLOTS = 2 * ENTRIES + 1;
 
 struct ReceiveBuffer {
     u64 flags[2 * FLAG_SPACING];
@@ -27,7 +34,12 @@ struct Rank {
     State state{};
     Tile sends[2 * TILES]{}, receives[2 * TILES]{};
     // A plan adds each neighbour's entries to those that it sends there. A ring copies them to `received`.
-    alignas(16) u64 u[2][ENTRIES]{}, received[2][ENTRIES]{};
+    alignas(16) u64 u[3][ENTRIES]{}, received[2][ENTRIES]{};
+    Batch batches[SHARED_BATCHES + 1]{};
+    u32 points[3 * ENTRIES]{};
+    u64 partials[SLOTS]{};
+    Route routes[SLOTS]{};
+    std::vector<Source> sources;
     bool waits_on_stream = false, can_time_out = false;
     Rank *neighbours[2]{};
 
@@ -53,16 +65,38 @@ struct Rank {
                 receives[(1 - side) * TILES + number] = tile(own, side, number);
             }
         }
+        route_groups();
+    }
+
+    void route_groups() {
+        std::iota(std::begin(points), std::end(points), 0);
+        for (u32 batch = 0; batch < 2 * TILES; ++batch) batches[batch] = {batch * TILE_ENTRIES, TILE_ENTRIES, 1, 1, batch * TILE_ENTRIES};
+        batches[2 * TILES] = {INNER * ENTRIES + CORNER, 1, 2, 2, 2 * ENTRIES};
+        batches[SHARED_BATCHES] = {INNER * ENTRIES + LOCAL_PAIR, 1, 2, 2, 0};
+        for (u32 slot = 0; slot < SLOTS; ++slot) {
+            const bool is_corner = slot == 2 * ENTRIES;
+            const auto sides = is_corner ? std::vector<u32>{0, 1} : std::vector<u32>{slot / ENTRIES};
+            const auto add = [&](ReceiveBuffer &buffer, u32 side) {
+                const u32 entry = is_corner ? ENTRIES : slot % ENTRIES;
+                sources.push_back({reinterpret_cast<char *>(buffer.halves), sizeof buffer.halves[0], ENTRIES + 1, entry, side, 0});
+            };
+            routes[slot] = {sources.size(), u32(sides.size()), u32(sides.size() + 1)};
+            for (const u32 side : sides) add(neighbours[side]->buffers[1 - side], side);
+            sources.push_back({}); // This is the rank's own term.
+            for (const u32 side : sides) add(buffers[side], side);
+        }
     }
 
     static Tile tile(ReceiveBuffer &buffer, unsigned side, unsigned number) {
         Tile tile{};
-        tile.address = reinterpret_cast<char *>(&buffer.halves[0][number * TILE_ENTRIES]);
+        tile.address = reinterpret_cast<char *>(buffer.halves);
+        tile.slot = number * TILE_ENTRIES;
         tile.half_bytes = sizeof buffer.halves[0];
         tile.message_count = ENTRIES;
         tile.count = tile.extent[0] = TILE_ENTRIES;
         tile.extent[1] = tile.stride[0] = 1;
-        tile.link = tile.list = NONE;
+        tile.link = side;
+        tile.list = NONE;
         tile.start = side * ENTRIES + number * TILE_ENTRIES;
         return tile;
     }
@@ -80,6 +114,31 @@ struct Rank {
         args.u.starts[0] = reinterpret_cast<char *>(u);
         args.u.components = 1;
         args.u.step_bytes = sizeof(u64);
+        return args;
+    }
+
+    // The caller chooses how many blocks take the shared groups.
+    GatherRound gather_arguments(u32 phases, bool and_local) {
+        const Round plan = plan_arguments(ADD);
+        GatherRound args{plan.peers, routes, sources.data(), phases, 0, {}};
+        args.pass.batches = batches;
+        args.pass.points = points;
+        args.pass.partials = partials;
+        args.pass.slots = SLOTS;
+        args.pass.batch_count = SHARED_BATCHES + and_local;
+        args.pass.shared_count = SHARED_BATCHES;
+        args.pass.op = ADD;
+        args.pass.u = plan.u;
+        return args;
+    }
+
+    // The local groups alone, unless the round has failed.
+    Pass local_arguments() {
+        Pass args = gather_arguments(0, false).pass;
+        args.batches += SHARED_BATCHES;
+        args.batch_count = 1;
+        args.shared_count = 0;
+        args.failed = &state.failed;
         return args;
     }
 
