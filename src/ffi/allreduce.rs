@@ -7,7 +7,7 @@ use super::constants::HALOEX_ELEMENT_UNKNOWN;
 use super::context::haloex_context;
 use super::{args, guard, haloex_status, handle};
 use crate::core::error::ensure;
-use crate::core::{Element, Memory, Number, Op, Result};
+use crate::core::{Element, Memory, Number, Result};
 use crate::front::allreduce::Argument;
 use crate::sys::gpu::Stream;
 
@@ -25,18 +25,6 @@ fn values_of(values: &haloex_array, memory: Memory) -> Result<(Argument, Number)
 fn result_of(result: &haloex_array, number: Number, memory: Memory) -> Result<Argument> {
     let array = result.elements("result", number)?;
     Ok(Argument { name: "result", array, element: number.element, memory, is_written: true })
-}
-
-/// The operation of a call that takes a complex number as two reals.
-#[inline]
-fn op_for_parts(op: i32, number: Number) -> Result<Op> {
-    let op = op.try_into()?;
-    ensure!(
-        !number.is_complex || op != Op::Mul,
-        Unsupported,
-        "op is mul, which this call does not have for {number}; use the all-reduce in place on the host"
-    );
-    number.check_op(op, Memory::Host).map(|()| op)
 }
 
 /// Replaces each of `values`, a host array, by its fold over all ranks with `op`: HALOEX_OP_ADD,
@@ -85,13 +73,13 @@ pub unsafe extern "C" fn haloex_allreduce_device(
         // SAFETY: the header asks for arrays, and any stream, that live while they are in use.
         handle::with(context, |context| unsafe {
             let (values, number) = values_of(args::input("values", values)?, Memory::Device)?;
-            let (element, memory, op) =
-                (values.element, result_memory.try_into()?, op_for_parts(op, number)?);
+            let (memory, op) = (result_memory.try_into()?, op.try_into()?);
             let (result, stream) =
                 (result_of(args::input("result", result)?, number, memory)?, Stream::from_raw(stream));
             values.with_span(|values| {
-                result
-                    .with_span(|result| context.allreduce_device(element, values, result, memory, op, stream))
+                result.with_span(|result| {
+                    context.allreduce_on_device((number, op), values, (result, memory), stream)
+                })
             })
         })
     })
@@ -114,10 +102,9 @@ pub unsafe extern "C" fn haloex_allreduce_begin(
     guard(|| {
         // SAFETY: the header asks for arrays, and any stream, that live while they are in use.
         handle::with(context, |context| unsafe {
-            let (memory, stream) = (memory.try_into()?, Stream::from_raw(stream));
+            let (memory, op, stream) = (memory.try_into()?, op.try_into()?, Stream::from_raw(stream));
             let (values, number) = values_of(args::input("values", values)?, memory)?;
-            let (element, op) = (values.element, op_for_parts(op, number)?);
-            values.with_span(|values| context.allreduce_begin(element, values, memory, op, stream))
+            values.with_span(|values| context.begin_allreduce((number, op), values, memory, stream))
         })
     })
 }

@@ -123,9 +123,22 @@ impl Context {
         op: Op,
         stream: Stream,
     ) -> Result<()> {
+        // SAFETY: the two calls have the same conditions.
+        unsafe { self.allreduce_on_device((element.into(), op), values, (result, result_memory), stream) }
+    }
+
+    /// # Safety
+    /// As for [`Context::allreduce_device`]. The spans count a complex number as two.
+    pub(crate) unsafe fn allreduce_on_device(
+        &self,
+        fold: (Number, Op),
+        values: Span,
+        result: (Span, Memory),
+        stream: Stream,
+    ) -> Result<()> {
         // SAFETY: the caller vouches for the arrays.
         self.reduce(Some(stream), |reducer| unsafe {
-            reducer.on_device(&self.group, (element, op), values, (result, result_memory), stream)
+            reducer.on_device(&self.group, fold, values, result, stream)
         })
     }
 
@@ -141,9 +154,22 @@ impl Context {
         op: Op,
         stream: Stream,
     ) -> Result<()> {
+        // SAFETY: the two calls have the same conditions.
+        unsafe { self.begin_allreduce((element.into(), op), values, memory, stream) }
+    }
+
+    /// # Safety
+    /// As for [`Context::allreduce_begin`]. The span counts a complex number as two.
+    pub(crate) unsafe fn begin_allreduce(
+        &self,
+        fold: (Number, Op),
+        values: Span,
+        memory: Memory,
+        stream: Stream,
+    ) -> Result<()> {
         // SAFETY: the caller vouches for the array.
         self.reduce((memory == Memory::Device).then_some(stream), |reducer| unsafe {
-            reducer.begin((element, op), values, memory, stream)
+            reducer.begin(fold, values, memory, stream)
         })
     }
 

@@ -1,6 +1,7 @@
 // Grids and described arrays through the C ABI, on two ranks.
 #include <haloex.h>
 
+#include <complex.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -65,6 +66,33 @@ static void a_member_of_a_struct_is_exchanged_in_place(void) {
     OK(haloex_plan_free(&plan));
 }
 
+// Each rank has one cell, so its halo of 2 goes round the communicator. The two components lie side by side.
+static void a_wide_halo_of_complex_components_is_filled_and_folded(void) {
+    const double complex own = 1 + me + I, other = 2 - me + I;
+    double complex q[5][2] = {[2] = {own, -own}};
+    const haloex_grid grid = {.struct_size = sizeof grid, .axis_count = 1, .shape = (int64_t[]){5}, .halo = (int32_t[]){2}};
+    haloex_grid lower = grid;
+    haloex_array u = {q, 10, HALOEX_C64};
+    haloex_plan_options options;
+    haloex_plan *plan;
+    OK(haloex_plan_options_default(&options, sizeof options));
+    options.element = HALOEX_C64;
+    options.max_components = 2;
+    OK(haloex_grid_plan(context, &grid, &options, &plan));
+    OK(haloex_plan_exchange(plan, &u, 2, HALOEX_STRIDE_ADJACENT, HALOEX_OP_COPY, NULL));
+    for (int i = 0; i < 5; ++i) CHECK(q[i][0] == (i % 2 ? other : own) && q[i][1] == -q[i][0]);
+    OK(haloex_plan_free(&plan));
+
+    // Only the inner ghost below is folded, and the other rank's is a copy of this rank's cell.
+    lower.depth = (int32_t[]){1};
+    lower.depth_above = (int32_t[]){0};
+    lower.reverse = 1;
+    OK(haloex_grid_plan(context, &lower, &options, &plan));
+    OK(haloex_plan_exchange(plan, &u, 2, HALOEX_STRIDE_ADJACENT, HALOEX_OP_MUL, NULL));
+    CHECK(q[2][0] == own * own && q[2][1] == own * own && q[1][0] == other);
+    OK(haloex_plan_free(&plan));
+}
+
 int main(void) {
     MPI_Comm line;
     MPI_Init(NULL, NULL);
@@ -73,6 +101,7 @@ int main(void) {
     OK(haloex_context_create(MPI_Comm_c2f(line), &context));
     cells_and_faces_share_a_round();
     a_member_of_a_struct_is_exchanged_in_place();
+    a_wide_halo_of_complex_components_is_filled_and_folded();
     OK(haloex_context_free(&context));
     MPI_Finalize();
 }

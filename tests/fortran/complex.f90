@@ -151,9 +151,31 @@ contains
     many = given(me, [(i, i=1, size(many))])
     call context%allreduce(many, HALOEX_OP_MUL)
     call check(all(abs(many - [(over_ranks([i], HALOEX_OP_MUL), i=1, size(many))]) <= 0), "products over ranks, in pieces")
-    call context%allreduce_begin(many, HALOEX_OP_MUL, stat=stat, errmsg=errmsg)
-    call check_error(stat, errmsg, HALOEX_ERROR_UNSUPPORTED, "use the all-reduce in place on the host")
+    many = given(me, [(i, i=1, size(many))])
+    call context%allreduce_begin(many, HALOEX_OP_MUL)
+    call context%allreduce_end(many)
+    call check(all(abs(many - [(over_ranks([i], HALOEX_OP_MUL), i=1, size(many))]) <= 0), "products between begin and end")
+    if (on_device) call device_products_go_through_the_host()
   end subroutine all_reduces_fold
+
+  !> The sums set up the rounds between GPUs, and the last shows that the products have left those in step.
+  subroutine device_products_go_through_the_host()
+    complex(c_double) :: total(2)
+    integer :: i
+
+    call fill()
+    call context%allreduce_device(u(1:2), u(1:2), memory, HALOEX_OP_ADD, stream)
+    call context%allreduce_device(u(3:4), u(3:4), memory, HALOEX_OP_MUL, stream)
+    call context%allreduce_begin(u(5:6), HALOEX_OP_MUL, memory, stream)
+    call context%allreduce_end(u(5:6), memory, stream)
+    call context%allreduce_device(u(7:8), u(7:8), memory, HALOEX_OP_ADD, stream)
+    call context%allreduce_device(u(9:10), total, HALOEX_MEMORY_HOST, HALOEX_OP_MUL, stream)
+    expected(:8) = [(over_ranks([i], merge(HALOEX_OP_MUL, HALOEX_OP_ADD, i >= 3 .and. i <= 6)), i=1, 8)]
+    call expect("sums and products on the device")
+    call check(all(abs(total - [(over_ranks([i], HALOEX_OP_MUL), i=9, 10)]) <= 0), "products from the device to the host")
+    call context%allreduce_device(u(1:4), total, HALOEX_MEMORY_HOST, HALOEX_OP_MUL, stream, stat=stat, errmsg=errmsg)
+    call check_error(stat, errmsg, HALOEX_ERROR_UNSUPPORTED, "values holds 2 partial results")
+  end subroutine device_products_go_through_the_host
 
   subroutine single_precision_works_too()
     complex(c_float) :: line(3), pair(2)

@@ -35,9 +35,18 @@ fn ensure_not_capturing(capturing: bool, what: &str, remedy: &str) -> Result<()>
 const OUTSIDE: &str = "make the call outside the capture";
 const ONCE_BEFORE: &str = "make one call with values and result on the device before the capture";
 
+/// The terms of a call on `count` elements, of which a complex number is two.
+#[inline]
+fn terms_of(count: usize, number: Number, op: Op) -> Result<Terms> {
+    let terms = Terms::new(count, number.element, op)?;
+    number.check_op(op, Memory::Host)?;
+    Ok(Terms { multiplies_pairs: number.is_complex && op == Op::Mul, ..terms })
+}
+
 /// Refuses the capture of device values, unless the GPUs can reduce them alone.
-fn admit_capture(work: &mut Rounds, round: &Round) -> Result<()> {
+fn admit_capture(work: &mut Rounds, terms: Terms, round: &Round) -> Result<()> {
     let capturing = round.lane.capturing;
+    ensure_not_capturing(capturing && terms.multiplies_pairs, "a complex product needs the host", OUTSIDE)?;
     let needs_host = "a round with ranks that are reached over `mpi` needs the host";
     ensure_not_capturing(capturing && !work.hosts.is_one_node, needs_host, OUTSIDE)?;
     ensure_not_capturing(
@@ -49,12 +58,18 @@ fn admit_capture(work: &mut Rounds, round: &Round) -> Result<()> {
 
 /// The last checks of a call that takes device values to a result in `memory`, and its set-up.
 #[inline]
-fn admit_from_device(work: &mut Rounds, group: &Group, memory: Memory, round: &Round) -> Result<()> {
+fn admit_from_device(
+    work: &mut Rounds,
+    group: &Group,
+    terms: Terms,
+    memory: Memory,
+    round: &Round,
+) -> Result<()> {
     if memory == Memory::Host {
         return ensure_not_capturing(round.lane.capturing, "a result in host memory needs the host", OUTSIDE);
     }
-    admit_capture(work, round)?;
-    if work.hosts.is_one_node {
+    admit_capture(work, terms, round)?;
+    if work.can_use_board(terms) {
         work.hosts.node.note_queued(round.lane.capturing);
         if !work.device().has_board() {
             let _traps = HeldTraps::new();
@@ -108,9 +123,7 @@ impl Reducer {
     #[inline]
     pub(crate) unsafe fn in_place(&mut self, number: Number, values: Span, op: Op) -> Result<()> {
         let admit = |_: &mut Rounds, _, _: &Round| {
-            let terms = Terms::new(size_of_values(values.size)?, number.element, op)?;
-            let terms = Terms { multiplies_pairs: number.is_complex && op == Op::Mul, ..terms };
-            number.check_op(op, Memory::Host)?;
+            let terms = terms_of(size_of_values(values.size)?, number, op)?;
             check_span(values, "values", number.element, Memory::Host, terms.count)?;
             Ok(Job { terms, values: Values::Host(values.address()), started: false })
         };
@@ -125,7 +138,7 @@ impl Reducer {
     pub(crate) unsafe fn on_device(
         &mut self,
         group: &Group,
-        (element, op): (Element, Op),
+        (number, op): (Number, Op),
         values: Span,
         (result, memory): (Span, Memory),
         stream: Stream,
@@ -133,13 +146,18 @@ impl Reducer {
         self.take_gpu(stream)?;
         let admit = |work: &mut Rounds, _, round: &Round| {
             let count = size_of_values(result.size.or(values.size))?;
-            let (terms, size) = (Terms::new(count, element, op)?, values.size.unwrap_or(count));
-            let parts = size.checked_div(count).unwrap_or(1);
+            let (terms, size) = (terms_of(count, number, op)?, values.size.unwrap_or(count));
+            let (element, parts) = (number.element, size.checked_div(count).unwrap_or(1));
             ensure!(
                 parts > 0 && parts * count == size,
                 InvalidArgument,
                 "values holds {size} elements and result {count}; pass as many values, or a whole multiple for \
                  partial results"
+            );
+            ensure!(
+                parts == 1 || !terms.multiplies_pairs,
+                Unsupported,
+                "values holds {parts} partial results, which the GPU does not multiply for {number}; pass one"
             );
             check_span(values, "values", element, Memory::Device, size)?;
             check_span(result, "result", element, memory, count)?;
@@ -149,7 +167,7 @@ impl Reducer {
                 InvalidArgument,
                 "result overlaps values but does not start where they do; pass the same array, or another"
             );
-            admit_from_device(work, group, memory, round)?;
+            admit_from_device(work, group, terms, memory, round)?;
             Ok(Job {
                 terms,
                 values: Values::Device(Source { start: values.address(), parts }),
@@ -166,7 +184,7 @@ impl Reducer {
     /// Device values must stay until the stream has read them.
     pub(crate) unsafe fn begin(
         &mut self,
-        (element, op): (Element, Op),
+        (number, op): (Number, Op),
         values: Span,
         memory: Memory,
         stream: Stream,
@@ -176,7 +194,7 @@ impl Reducer {
             self.take_gpu(stream)?;
         }
         let admit = |work: &mut Rounds, _, round: &Round| {
-            let terms = Terms::new(size_of_values(values.size)?, element, op)?;
+            let (terms, element) = (terms_of(size_of_values(values.size)?, number, op)?, number.element);
             check_span(values, "values", element, memory, terms.count)?;
             let (bytes, is_one_piece) = (terms.count * element.bytes(), terms.count <= work.hosts.piece);
             if !on_device {
@@ -187,13 +205,16 @@ impl Reducer {
                     started: true,
                 });
             }
-            admit_capture(work, round)?;
+            admit_capture(work, terms, round)?;
             let device = work.device();
             device.reserve(bytes, round)?;
             // The host learns from the mailbox that the push has run, so an empty array is not pushed early.
             let is_short = is_one_piece && bytes > 0;
             Ok(Job {
-                terms: Terms { pushed: is_short && device.pushes_early(), ..terms },
+                terms: Terms {
+                    pushed: is_short && !terms.multiplies_pairs && device.pushes_early(),
+                    ..terms
+                },
                 values: Values::Device(device.kept()),
                 started: is_short && !round.lane.capturing,
             })
@@ -230,7 +251,7 @@ impl Reducer {
             let _current = (memory == Memory::Device).then(|| work.device().gpu.enter()).transpose()?;
             check_span(result, "result", begun, memory, count)?;
             if began_on_device {
-                admit_from_device(work, group, memory, round)?;
+                admit_from_device(work, group, job.terms, memory, round)?;
             } else if memory == Memory::Device {
                 ensure_not_capturing(
                     stream.is_capturing()?,

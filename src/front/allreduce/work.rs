@@ -55,6 +55,12 @@ impl Rounds {
         self.device.as_mut().expect("the call was admitted")
     }
 
+    /// Whether the GPUs can reduce among themselves. Their kernels fold only real numbers.
+    #[inline]
+    pub(super) fn can_use_board(&self, terms: Terms) -> bool {
+        self.hosts.is_one_node && !terms.multiplies_pairs
+    }
+
     /// Starts a split call. The values are free to change afterwards.
     ///
     /// # Safety
@@ -112,7 +118,7 @@ impl Rounds {
                 (Values::Host(values), _) => self.hosts.post(terms, values + offset, count),
                 (Values::Device(source), target) => {
                     let source = Source { start: source.start + offset, ..source };
-                    if let (Target::Device(result, stream), true) = (target, self.hosts.is_one_node) {
+                    if let (Target::Device(result, stream), true) = (target, self.can_use_board(terms)) {
                         return self.device().reduce(terms, source, result + offset, count, stream);
                     } else if !job.started {
                         self.device().tell(terms, source, count, round.lane.stream)?;

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use haloex::grid::{Extent, Halos, RankOrder, Ranks};
-use haloex::{Field, Op, Span, Status};
+use haloex::mpi::Comm;
+use haloex::{Context, Element, Field, Op, Span, Status};
+use mpi_sys as sys;
 
 use crate::grids::split;
 use crate::job::{Job, Sample, with_type_of_seed};
@@ -19,6 +21,8 @@ struct Case {
     corners: bool,
     full_width: bool,
     reverse: bool,
+    /// Whether the ranks and the periodic axes are left to a Cartesian communicator.
+    is_cartesian: bool,
 }
 
 /// What an index along one axis stands for.
@@ -58,7 +62,8 @@ impl Case {
         let (periodic, order) =
             ((0..axes).map(|_| random.bool()).collect(), RankOrder::ALL[random.usize(..2)]);
         let (corners, full_width, reverse) = (random.u8(..4) > 0, random.u8(..3) == 0, random.u8(..3) == 0);
-        Self { cells, periodic, order, fields, corners, full_width, reverse }
+        let is_cartesian = random.u8(..3) == 0;
+        Self { cells, periodic, order, fields, corners, full_width, reverse, is_cartesian }
     }
 
     fn coordinates(&self, rank: usize) -> Vec<usize> {
@@ -78,11 +83,46 @@ impl Case {
         extents
     }
 
+    /// The axis that each dimension of the Cartesian communicator splits. An axis with no neighbours gets none.
+    fn split_axes(&self) -> Vec<usize> {
+        let axes = (0..self.cells.len())
+            .filter(|&axis| axis == 0 || self.cells[axis].len() > 1 || self.periodic[axis]);
+        if self.order == RankOrder::FirstAxisFastest { axes.rev().collect() } else { axes.collect() }
+    }
+
+    fn cartesian_context(&self) -> Context {
+        let (counts, wraps): (Vec<i32>, Vec<i32>) = self
+            .split_axes()
+            .into_iter()
+            .map(|axis| (self.cells[axis].len() as i32, i32::from(self.periodic[axis])))
+            .unzip();
+        // SAFETY: MPI is running, both lists have a value for each dimension, and a context keeps its own communicator.
+        unsafe {
+            let (world, mut cartesian) = (sys::RSMPI_COMM_WORLD, sys::RSMPI_COMM_NULL);
+            sys::MPI_Cart_create(
+                world,
+                counts.len() as i32,
+                counts.as_ptr(),
+                wraps.as_ptr(),
+                0,
+                &mut cartesian,
+            );
+            let context = Context::new(&Comm::from_fortran(sys::RSMPI_Comm_c2f(cartesian)).unwrap()).unwrap();
+            sys::MPI_Comm_free(&mut cartesian);
+            context
+        }
+    }
+
     fn halos(&self, rank: usize) -> Halos {
-        let ranks = Ranks::Counts(self.cells.iter().map(Vec::len).collect(), self.order);
+        let dimension = |axis| self.split_axes().iter().position(|split| *split == axis);
+        let ranks = if self.is_cartesian {
+            Ranks::Cartesian((0..self.cells.len()).map(dimension).collect())
+        } else {
+            Ranks::Counts(self.cells.iter().map(Vec::len).collect(), self.order)
+        };
         let mut halos = Halos::new(ranks, self.extents(0, rank));
         (1..self.fields.len()).for_each(|field| halos.add_field(self.extents(field, rank)));
-        (halos.periodic, halos.corners) = (Some(self.periodic.clone()), self.corners);
+        (halos.periodic, halos.corners) = ((!self.is_cartesian).then(|| self.periodic.clone()), self.corners);
         (halos.full_width, halos.reverse) = (self.full_width, self.reverse);
         halos
     }
@@ -182,37 +222,44 @@ pub fn any_halos_match_the_global_field(job: &Job) {
     (0..72).for_each(|seed| with_type_of_seed!(check_case(job, seed)));
 }
 
+/// The array that has `count` values side by side at each point, with `part(i)` giving the `i`th of each.
+fn interleaved<T: Sample>(count: usize, part: impl Fn(u64) -> Vec<T>) -> Vec<T> {
+    let parts: Vec<_> = (0..count as u64).map(part).collect();
+    (0..parts[0].len()).flat_map(|position| parts.iter().map(move |part| part[position])).collect()
+}
+
 fn check_case<T: Sample>(job: &Job, seed: u64) {
     let (case, stream) = (Case::random(job.size, seed), job.stream(0));
     let (fields, op) = (case.fields.len(), if case.reverse { Op::Add } else { Op::Copy });
     let components = if fields == 1 { 1 + seed as usize % 5 / 2 } else { 1 };
-    let mut plan = case.halos(job.rank).plan(&job.context, &job.options::<T>(components)).unwrap();
+    // A complex number is copied and added as its two parts are.
+    let is_complex = matches!(T::ELEMENT, Element::F32 | Element::F64) && seed % 16 >= 8;
+    let reals = components << u32::from(is_complex);
+    let typed = |u: haloex::Result<Field<'static>>| if is_complex { u?.into_complex() } else { u };
+    let cartesian = case.is_cartesian.then(|| case.cartesian_context());
+    let context = cartesian.as_ref().unwrap_or(&job.context);
+    let mut plan = case.halos(job.rank).plan(context, &job.options::<T>(reals)).unwrap();
     if seed % 12 == 1 {
         plan.tune().unwrap();
     }
     if fields == 1 {
-        let interleaved = |parts: Vec<Vec<T>>| -> Vec<T> {
-            (0..parts[0].len()).flat_map(|position| parts.iter().map(move |part| part[position])).collect()
-        };
-        let mut array = job
-            .array(&interleaved((0..components).map(|salt| case.before(0, job.rank, salt as u64)).collect()));
+        let mut array = job.array::<T>(&interleaved(reals, |salt| case.before(0, job.rank, salt)));
         let Span { data, size } = array.span();
         // SAFETY: the array outlives the wait.
-        let mut u = unsafe { Field::from_raw_adjacent(T::ELEMENT, data, size, components) }.unwrap();
+        let mut u = typed(unsafe { Field::from_raw_adjacent(T::ELEMENT, data, size, components) }).unwrap();
         plan.exchange(&mut u, op, stream).and_then(|()| plan.wait()).unwrap();
-        let expected = interleaved((0..components).map(|salt| case.after(0, job, salt as u64)).collect());
-        return array.assert_holds(&expected, (seed, &case));
+        return array.assert_holds(&interleaved(reals, |salt| case.after(0, job, salt)), (seed, &case));
     }
     let mut random = Rng::with_seed(seed);
     for round in 0..if fields == 64 { 1 } else { 3 } {
         let chosen: Vec<bool> = (0..fields).map(|field| round == 1 || field == 63 || random.bool()).collect();
-        let salt = |field: usize| (round * 64 + field) as u64;
-        let mut arrays: Vec<_> =
-            (0..fields).map(|field| job.array::<T>(&case.before(field, job.rank, salt(field)))).collect();
+        let salt = |field: usize, part: u64| 2 * (round * 64 + field) as u64 + part;
+        let before = |field| interleaved::<T>(reals, |part| case.before(field, job.rank, salt(field, part)));
+        let mut arrays: Vec<_> = (0..fields).map(|field| job.array(&before(field))).collect();
         let spans: Vec<_> =
             arrays.iter_mut().zip(&chosen).map(|(array, chosen)| chosen.then(|| array.span())).collect();
         // SAFETY: the arrays outlive the wait.
-        let mut u = unsafe { Field::from_raw_subset(T::ELEMENT, &spans) }.unwrap();
+        let mut u = typed(unsafe { Field::from_raw_subset(T::ELEMENT, &spans) }).unwrap();
         match round {
             0 => plan.exchange(&mut u, op, stream),
             _ => plan.begin(&u, stream, None).and_then(|()| plan.end(&mut u, op, stream)),
@@ -220,12 +267,11 @@ fn check_case<T: Sample>(job: &Job, seed: u64) {
         .and_then(|()| plan.wait())
         .unwrap();
         for (field, array) in arrays.iter_mut().enumerate() {
-            let expected = if chosen[field] {
-                case.after(field, job, salt(field))
-            } else {
-                case.before(field, job.rank, salt(field))
-            };
-            array.assert_holds(&expected, (seed, round, field, &case));
+            let after = || interleaved(reals, |part| case.after(field, job, salt(field, part)));
+            array.assert_holds(
+                &if chosen[field] { after() } else { before(field) },
+                (seed, round, field, &case),
+            );
         }
     }
 }
