@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static int me;
+static int me, sends;
 static haloex_context *context;
 
 static void check(int holds, const char *claim, int line) {
@@ -20,23 +20,34 @@ static void check(int holds, const char *claim, int line) {
 #define INVALID(call, words) CHECK((call) == HALOEX_ERROR_INVALID_ARGUMENT && strstr(haloex_last_error(), words))
 #define HOLDS(array, ...) CHECK(memcmp(array, (double[]){__VA_ARGS__}, sizeof array) == 0)
 
+// MPI's profiling interface lets the test count the library's messages.
+int MPI_Isend(const void *data, int count, MPI_Datatype type, int rank, int tag, MPI_Comm comm, MPI_Request *request) {
+    ++sends;
+    return PMPI_Isend(data, count, type, rank, tag, comm, request);
+}
+
 // The context's communicator is periodic, and gives the ranks.
-static void cells_and_faces_share_a_round(void) {
+static void cells_and_faces_share_a_message(void) {
     const double first = 4 * me, other = 4 - first;
     double cells[] = {0, first + 1, first + 2, first + 3, first + 4, 0};
     double faces[] = {0, first + 1, first + 2, first + 3, first + 4, other + 1, 0};
     haloex_grid grid = {.struct_size = sizeof grid, .axis_count = 1, .field_count = 2, .shape = (int64_t[]){6, 7},
                         .halo = (int32_t[]){1, 1}, .overlap = (int32_t[]){0, 1}};
     haloex_array u[] = {{NULL, 0, 0}, {faces, 7, HALOEX_F64}};
+    haloex_plan_options options;
     haloex_plan *plan;
-    OK(haloex_grid_plan(context, &grid, NULL, &plan));
+    OK(haloex_plan_options_default(&options, sizeof options));
+    options.transports = "mpi";
+    OK(haloex_grid_plan(context, &grid, &options, &plan));
     OK(haloex_plan_begin_separate(plan, u, 2, NULL, NULL));
     u[0] = (haloex_array){cells, 6, HALOEX_F64};
     INVALID(haloex_plan_end_separate(plan, u, 2, HALOEX_OP_COPY, NULL), "other fields than it did at begin");
     OK(haloex_plan_end_separate(plan, (haloex_array[]){{NULL, 0, 0}, u[1]}, 2, HALOEX_OP_COPY, NULL));
     HOLDS(faces, other + 4, first + 1, first + 2, first + 3, first + 4, other + 1, other + 2);
     CHECK(cells[0] == 0 && cells[5] == 0);
+    sends = 0;
     OK(haloex_plan_exchange_separate(plan, u, 2, HALOEX_OP_COPY, NULL));
+    CHECK(sends == 1);
     HOLDS(cells, other + 4, first + 1, first + 2, first + 3, first + 4, other + 1);
     OK(haloex_plan_free(&plan));
 
@@ -99,7 +110,7 @@ int main(void) {
     MPI_Cart_create(MPI_COMM_WORLD, 1, (int[]){2}, (int[]){1}, 0, &line);
     MPI_Comm_rank(line, &me);
     OK(haloex_context_create(MPI_Comm_c2f(line), &context));
-    cells_and_faces_share_a_round();
+    cells_and_faces_share_a_message();
     a_member_of_a_struct_is_exchanged_in_place();
     a_wide_halo_of_complex_components_is_filled_and_folded();
     OK(haloex_context_free(&context));

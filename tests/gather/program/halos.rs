@@ -1,6 +1,7 @@
 //! All that a grid can be, at once and at random, against the global field.
 
 use fastrand::Rng;
+use haloex::gather::{Direction, Gather};
 use haloex::grid::{Extent, Halos, RankOrder, Ranks};
 use haloex::mpi::Comm;
 use haloex::{Context, Element, Field, Op, Span, Status};
@@ -273,6 +274,33 @@ fn check_case<T: Sample>(job: &Job, seed: u64) {
                 (seed, round, field, &case),
             );
         }
+    }
+}
+
+/// The addresses of more than 16 arrays do not fit in a kernel's arguments.
+pub fn a_round_takes_up_to_64_separate_arrays(job: &Job) {
+    let ranks = Ranks::Counts(vec![job.size], RankOrder::LastAxisFastest);
+    let mut halos = Halos::new(ranks, vec![Extent::new(3, 1)]);
+    halos.periodic = Some(vec![true]);
+    let (options, stream) = (job.options::<i32>(64), job.stream(0));
+    let mut plan = halos.plan(&job.context, &options).unwrap();
+    let mut gather = Gather::new(&job.context, &[0, 1, 0], &options).unwrap();
+    let value = |rank: usize, array: usize| (100 * (rank % job.size) + array) as i32;
+    for count in [17, 64, 16] {
+        let lines = |line: &dyn Fn(usize) -> [i32; 3]| Vec::from_iter((0..count).flat_map(line));
+        let filled =
+            |array, middle| [value(job.rank + job.size - 1, array), middle, value(job.rank + 1, array)];
+        let mut arrays = job.array(&lines(&|array| [-1, value(job.rank, array), -1]));
+        plan.exchange(&mut arrays.separate(count), Op::Copy, stream).and_then(|()| plan.wait()).unwrap();
+        arrays.assert_holds(&lines(&|array| filled(array, value(job.rank, array))), count);
+        gather
+            .exchange(&mut arrays.separate(count), Op::Add, Direction::Forward, stream)
+            .and_then(|()| gather.wait())
+            .unwrap();
+        arrays.assert_holds(
+            &lines(&|array| filled(array, (0..job.size).map(|rank| value(rank, array)).sum())),
+            count,
+        );
     }
 }
 

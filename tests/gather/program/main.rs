@@ -35,6 +35,7 @@ fn main() {
         ids::traffic_counts_each_point_that_takes_part_once,
         grids::each_halo_gets_its_neighbours_interior_and_nothing_else_changes,
         halos::any_halos_match_the_global_field,
+        halos::a_round_takes_up_to_64_separate_arrays,
         halos::pairs_of_reals_are_folded_as_complex_numbers,
         halos::ranks_that_choose_different_fields_fail,
         misuse::bad_ids_or_options_on_one_rank_fail_on_all,
