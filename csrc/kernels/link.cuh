@@ -9,8 +9,7 @@ struct Monitor {
     u64 expected;    // and the one that should have been.
     u64 waited_ns;   // The sum of all waits, for the report.
     u64 abandoned;   // The peer's host sets this when it will send nothing more.
-    u64 claimed;     // The last direct copy into the peer's arrays that may start (src/link/device/direct.rs),
-    u64 finished;    // and the last that has ended.
+    u64 claimed;     // The last direct copy into the peer's arrays that may start (src/link/device/direct.rs).
     u32 fault;       // A kernel sets this when a wait has failed.
     u32 release;     // The host sets this to end a wait.
     u16 doorbell[2]; // A stream wait sleeps until the peer sets either half.

@@ -4,6 +4,9 @@
 
 constexpr u32 PUSH = 1, PULL = 2;
 constexpr u64 STRETCH_BYTES = 16384; // A team copies this much at a time.
+// This word beside the flags numbers the peer's last direct copy that has ended. In host memory, where the rest of
+// that protocol lies, the store would hold up the kernel's end.
+constexpr u32 FINISHED_COPY = 1;
 
 // `StepSide` in src/engine/step.rs.
 struct Side {
@@ -87,7 +90,7 @@ __device__ inline void ring(const Step &args) {
             if (live) publish<Stores>(side.link, round, side.shape);
             *side.round = round;
             args.state->round = step;
-            if (side.direct) fresh(side.link.monitor->finished) = side.direct;
+            if (side.direct) fresh(side.link.peer_flags[FINISHED_COPY]) = side.direct;
         }
     }
     const bool pulls = (args.sides[0].bytes && !args.sides[0].direct) || (args.sides[1].bytes && !args.sides[1].direct);

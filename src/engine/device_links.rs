@@ -13,7 +13,6 @@ use crate::link::device::{DeviceLink, Progress};
 use crate::link::pairing::Pairing;
 use crate::setup::{Connected, Link};
 use crate::sys::gpu::{DeviceContext, OwnedEvent, Sharers, Stream};
-use crate::sys::os::Mapping;
 use crate::sys::wait::{Waiter, wait_at_most};
 
 /// A threaded caller waits this long for a peer's message to be on its way. After that the wait goes to the GPU,
@@ -77,9 +76,8 @@ impl DeviceLinks {
     pub(crate) fn clear_inboxes(&self) -> Result<()> {
         for linked in self.links.all.iter().filter(|linked| linked.link.signals().is_some()) {
             let inbox = linked.link.inbox();
-            let zeros = Mapping::private(2 * inbox.half_bytes)?;
-            // SAFETY: a signalled link's inbox is two halves, and the mapping is as long.
-            unsafe { self.gpu.copy_now(inbox.start, zeros.start(), 2 * inbox.half_bytes) }?;
+            // SAFETY: a signalled link's inbox is two halves.
+            unsafe { self.gpu.clear_now(inbox.start, 2 * inbox.half_bytes) }?;
         }
         Ok(())
     }
@@ -239,9 +237,9 @@ impl DeviceLinks {
         std::sync::atomic::fence(SeqCst);
         let mut waiter =
             Waiter::new(Timeouts { timeout: self.timeouts.timeout.map(|_| LAST_COPY), ..self.timeouts });
-        for pairing in self.links.all.iter().filter_map(|linked| shared_pairing(&*linked.link)) {
-            let what = || format!("rank {} to finish its copy into this rank's arrays", pairing.rank);
-            while pairing.peer_control().is_writing() && waiter.pause(what).is_ok() {}
+        for signals in self.links.all.iter().filter_map(|linked| linked.link.signals()) {
+            let what = || format!("rank {} to finish its copy into this rank's arrays", signals.pairing.rank);
+            while signals.is_being_written(self.gpu) && waiter.pause(what).is_ok() {}
         }
     }
 }

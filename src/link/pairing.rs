@@ -17,7 +17,6 @@ pub(crate) struct Monitor {
     pub(crate) waited_ns: AtomicU64,
     pub(crate) abandoned: AtomicU64,
     pub(crate) claimed: AtomicU64,
-    pub(crate) finished: AtomicU64,
     pub(crate) fault: AtomicU32,
     pub(crate) release: AtomicU32,
     pub(crate) doorbell: AtomicU32,
@@ -39,10 +38,10 @@ pub(crate) struct Control {
 }
 
 impl Control {
-    /// Whether a copy of the owner's into the peer's arrays may be running. `device/direct.rs` explains the words.
-    pub(crate) fn is_writing(&self) -> bool {
+    /// The number of the owner's copy into the peer's arrays that may have started. `device/direct.rs` explains it.
+    pub(crate) fn started_copy(&self) -> Option<u64> {
         let claimed = self.monitor.claimed.load(SeqCst);
-        self.queued.load(SeqCst) >= claimed && self.monitor.finished.load(SeqCst) < claimed
+        (claimed > 0 && self.queued.load(SeqCst) >= claimed).then_some(claimed)
     }
 }
 

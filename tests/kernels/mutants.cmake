@@ -33,7 +33,7 @@ mutate(link.cuh "fresh(state->doubted) == round" "<same> && !MUTANT(no_doubt)")
 # A block that starts late leaves its part of the message out, since another has already failed.
 mutate(link.cuh "failed == round;" "(!MUTANT(no_live_round) && failed == round);")
 # A direct copy starts unannounced, or although the peer has gone, or is said to be over before it starts.
-mutate(ring.cuh "fresh(monitor->claimed) = side.claim;" "if (!MUTANT(no_claim)) <same>\nif (MUTANT(no_wait_for_the_copy)) fresh(monitor->finished) = side.claim;")
+mutate(ring.cuh "fresh(monitor->claimed) = side.claim;" "if (!MUTANT(no_claim)) <same>\nif (MUTANT(no_wait_for_the_copy)) fresh(side.link.peer_flags[FINISHED_COPY]) = side.claim;")
 mutate(ring.cuh "if (fresh(monitor->abandoned))" "<same> if (!MUTANT(no_look_after_the_claim))")
 # A value is taken when only its first word has come, or its mark stays behind.
 mutate(flagged.cuh "(pair.high ^ mark_of(round))" "(MUTANT(no_second_mark) ? 0 : <same>)")

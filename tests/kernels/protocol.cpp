@@ -146,7 +146,8 @@ struct Job {
         for (unsigned side = 0; side < 2; ++side) {
             Host &peer = hosts[neighbour(number, side)];
             Monitor &monitor = peer.rank.monitors[1 - side];
-            for (u64 claimed; claimed = fresh(monitor.claimed), fresh(peer.queued) >= claimed && fresh(monitor.finished) < claimed;) {}
+            u64 &finished = hosts[number].rank.buffers[side].flags[FINISHED_COPY];
+            for (u64 claimed; claimed = fresh(monitor.claimed), fresh(peer.queued) >= claimed && fresh(finished) < claimed;) {}
         }
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::arena::{self, Lease};
 use super::direct::Direct;
 use super::interface::DeviceLink;
-use super::signalled::{HEAD_BYTES, Halves, KernelLink, Signals, clear_head, half_bytes};
+use super::signalled::{HEAD_BYTES, Halves, KernelLink, Signals, half_bytes};
 use crate::core::{DeviceAddress, Result, Settings, lock};
 use crate::link::host::{HostLink, Shm};
 use crate::link::pairing::{Monitor, Pairing, note_unmapped};
@@ -71,8 +71,8 @@ impl Offered {
         free_retired(None);
         let half_bytes = half_bytes(recv_capacity);
         let lease = Lease::new(gpu, HEAD_BYTES + 2 * half_bytes)?;
-        // SAFETY: the lease is new, and is a receive buffer.
-        unsafe { clear_head(gpu, lease.start()) }?;
+        // SAFETY: the lease is at least as long as its head, whose zeros are the flags of round 0.
+        unsafe { gpu.clear_now(lease.start(), HEAD_BYTES) }?;
         let offer = Offer {
             handle: lease.handle(),
             offset: lease.offset,

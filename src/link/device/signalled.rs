@@ -10,17 +10,8 @@ use crate::sys::gpu::DeviceContext;
 /// arrays, have two flags of their own behind those, and then their counter.
 pub(crate) const HEAD_BYTES: usize = 1024;
 const STEP_FLAGS_OFFSET: usize = 256;
+const FINISHED_COPY_OFFSET: usize = STEP_FLAGS_OFFSET + size_of::<u64>();
 const STEP_COUNTER_OFFSET: usize = 512;
-
-/// Makes the flags of a new receive buffer those of round 0.
-///
-/// # Safety
-/// `start` must be the start of one, which no peer knows yet.
-pub(crate) unsafe fn clear_head(gpu: &DeviceContext, start: DeviceAddress) -> Result<()> {
-    static ZEROS: [u8; HEAD_BYTES] = [0; HEAD_BYTES];
-    // SAFETY: every receive buffer is at least as long as its head.
-    unsafe { gpu.copy_now(start, HostAddress::of(ZEROS.as_ptr()), ZEROS.len()) }
-}
 
 /// Halves start on a boundary that suits the GPU's widest accesses.
 pub(crate) fn half_bytes(capacity: usize) -> usize {
@@ -99,5 +90,15 @@ impl Signals {
     /// for such flags, and a put gives no promise that a word arrives whole.
     pub(crate) fn can_be_flagged(&self) -> bool {
         self.shares_memory && !self.kernel.has_doorbells()
+    }
+
+    /// Whether a copy of the peer's into this rank's arrays may be running. None can be on a GPU that has failed.
+    pub(crate) fn is_being_written(&self, gpu: &DeviceContext) -> bool {
+        self.pairing.peer_control().started_copy().is_some_and(|started| {
+            let (mut finished, word) = (0u64, self.kernel.flags + FINISHED_COPY_OFFSET);
+            // SAFETY: both are one word, and that on the GPU lies in the head of the receive buffer.
+            let read = unsafe { gpu.copy_now(HostAddress::of(&raw mut finished), word, size_of::<u64>()) };
+            read.is_ok() && finished < started
+        })
     }
 }

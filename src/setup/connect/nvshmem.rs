@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use crate::core::error::{ensure, failure};
 use crate::core::{DeviceAddress, Result, Status, lock};
 use crate::link::device::nvshmem::{Nvshmem, Plugin};
-use crate::link::device::signalled::{HEAD_BYTES, Halves, KernelLink, Signals, clear_head, half_bytes};
+use crate::link::device::signalled::{HEAD_BYTES, Halves, KernelLink, Signals, half_bytes};
 use crate::link::pairing::Pairing;
 use crate::setup::bootstrap::Bootstrap;
 use crate::setup::handshake::{Attempt, Handshake, Link, Want};
@@ -108,7 +108,7 @@ impl Heap {
         );
         self.blocks.push((block, Arc::downgrade(&users)));
         // SAFETY: each head lies within the block. No peer writes there before it has had the message below.
-        let clear = |offset: &usize| unsafe { clear_head(gpu, block + *offset) };
+        let clear = |offset: &usize| unsafe { gpu.clear_now(block + *offset, HEAD_BYTES) };
         bootstrap.agree(offsets[..wants.len()].iter().try_for_each(clear))?;
 
         let places: Vec<_> = wants

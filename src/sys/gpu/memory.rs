@@ -110,6 +110,16 @@ impl DeviceContext {
         unsafe { stream.copy_between(to, from, bytes) }?;
         stream.synchronize()
     }
+
+    /// Writes zeros, as [`DeviceContext::copy_now`] would.
+    ///
+    /// # Safety
+    /// The range must hold `bytes`.
+    pub(crate) unsafe fn clear_now(&self, start: DeviceAddress, bytes: usize) -> Result<()> {
+        let zeros = Mapping::private(bytes)?;
+        // SAFETY: the caller vouches for the range, and the mapping is as long.
+        unsafe { self.copy_now(start, zeros.start(), bytes) }
+    }
 }
 
 impl Drop for Buffer {
