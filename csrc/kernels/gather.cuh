@@ -1,12 +1,12 @@
 // The passes of a gather-scatter, as in src/front/gather_scatter/host.rs, over src/pattern/gather/table.rs.
 // A team takes one component of a batch, and a thread takes whole groups, so there are no atomics.
 #pragma once
-#include "link.cuh"
-#include "ops.cuh"
+#include "patches.cuh"
 
 enum Stage : u32 { COLLECT = 0, LOCAL = 1, SPREAD = 2 };
 
 constexpr u32 IN_FLIGHT = 8; // A thread has this many loads in flight.
+constexpr u32 PATCHES_AT_ONCE = IN_FLIGHT * 256 / PATCH_POINTS;
 
 struct Batch {
     u32 first, count, size, owners, slot;
@@ -24,6 +24,7 @@ struct Pass {
     u32 batch_count;
     u32 shared_count; // This many batches at the start take `stage`, and the others are local.
     u32 stage, op, transposed, padding;
+    Patches patches;
     Arrays u;
 };
 
@@ -107,31 +108,25 @@ template <class Type> struct Walk {
         }
     }
 
-    // A local sum over full groups is nearly all the work on a mesh, so it gets code that tests nothing else.
-    template <u32 WIDTH> __device__ __forceinline__ void up_to() const {
-        if (stage == LOCAL && op == ADD && reads == WIDTH && writes == WIDTH) {
-            Walk{args, batch, component, WIDTH, LOCAL, ADD, WIDTH, WIDTH}.template small_groups<WIDTH>();
-        } else {
-            small_groups<WIDTH>();
-        }
-    }
-
     __device__ __forceinline__ void all_groups() const {
         if (size <= 2) {
-            up_to<2>();
+            small_groups<2>();
         } else if (size <= 4) {
-            up_to<4>();
+            small_groups<4>();
         } else if (size <= 8) {
-            up_to<8>();
+            small_groups<8>();
         } else {
             large_groups();
         }
     }
 };
 
+// Each block is one team.
 template <class Type> __device__ inline void gather(const Pass &args) {
     if (args.failed && *args.failed) return;
-    for (u32 item = Team::number(); item / args.u.components < args.batch_count; item += Team::count()) {
+    const u32 blocks = gridDim.x - args.patches.blocks;
+    if (blockIdx.x >= blocks) return fold_patches<Type, PATCHES_AT_ONCE, 1>(args.patches, args.u, args.op, args.identity);
+    for (u32 item = blockIdx.x; item / args.u.components < args.batch_count; item += blocks) {
         Walk<Type>::of(args, item, item / args.u.components < args.shared_count ? args.stage : LOCAL).all_groups();
     }
 }

@@ -69,8 +69,10 @@ template <class Type> __device__ inline void receive_shared(const GatherRound &a
 }
 
 template <class Type> __device__ inline void gather_round(const GatherRound &args) {
+    const u32 batch_blocks = gridDim.x - args.pass.patches.blocks;
+    if (blockIdx.x >= batch_blocks) return fold_patches<Type, 1, 4>(args.pass.patches, args.pass.u, args.pass.op, args.pass.identity);
     if (blockIdx.x >= args.shared_blocks) {
-        const u32 components = args.pass.u.components, blocks = gridDim.x - args.shared_blocks;
+        const u32 components = args.pass.u.components, blocks = batch_blocks - args.shared_blocks;
         const u32 first = args.pass.shared_count * components + threadIdx.x / 256 * blocks + blockIdx.x - args.shared_blocks;
         for (u32 item = first; item / components < args.pass.batch_count; item += (blockDim.x + 255) / 256 * blocks) {
             Walk<Type>::of(args.pass, item, LOCAL).all_groups();

@@ -22,6 +22,13 @@ typedef long long i64;
 #define HALOEX_RARE __device__ inline
 #endif
 
+// No block has fewer threads. A thread that keeps its share of a team's work across a barrier has room for so large a share.
+#ifdef __CUDA_ARCH__
+constexpr u32 FEWEST_THREADS = 256;
+#else
+constexpr u32 FEWEST_THREADS = 1;
+#endif
+
 // Orders this thread's earlier accesses before its later ones: for this GPU, or for all observers.
 __device__ inline void fence(bool system) {
 #ifdef __CUDA_ARCH__

@@ -5,6 +5,7 @@ use crate::core::error::with_capacity;
 use crate::core::{DeviceAddress, Element, Field, Op, Result, Value};
 use crate::engine::addresses::{Addresses, Arrays};
 use crate::pattern::gather::direction::Direction;
+use crate::pattern::gather::patches::PATCHES_AT_ONCE;
 use crate::pattern::gather::point::Point;
 use crate::pattern::gather::table::{Batch, PointTable, Stage};
 use crate::sys::gpu::{Buffer, DeviceContext, Image, Kernel, Stream};
@@ -23,6 +24,15 @@ static IMAGE: Image = Image {
     ],
 };
 
+/// This is `Patches` in `patches.cuh`.
+#[repr(C)]
+pub(super) struct PatchArguments {
+    points: DeviceAddress,
+    codes: DeviceAddress,
+    pub(super) count: u32,
+    pub(super) blocks: u32,
+}
+
 /// This is `Pass` in `gather.cuh`.
 #[repr(C)]
 pub(super) struct PassArguments {
@@ -39,6 +49,7 @@ pub(super) struct PassArguments {
     op: u32,
     transposed: u32,
     padding: u32,
+    pub(super) patches: PatchArguments,
     u: Arrays,
 }
 
@@ -47,8 +58,11 @@ pub(super) struct DevicePasses {
     /// The shared batches, then the local ones.
     batches: Buffer,
     pub(super) shared_count: u32,
-    pub(super) local_count: u32,
+    local_count: u32,
     points: Buffer,
+    /// Their points, and their codes.
+    patches: [Buffer; 2],
+    patch_count: u32,
     partials: Buffer,
     slots: usize,
     addresses: Addresses,
@@ -71,6 +85,8 @@ impl DevicePasses {
             shared_count: table.shared.len() as u32,
             local_count: table.local.len() as u32,
             points: Buffer::with(gpu, &table.points)?,
+            patches: [Buffer::with(gpu, &table.patches.points)?, Buffer::with(gpu, &table.patches.codes)?],
+            patch_count: table.patches.count(),
             partials: Buffer::new(gpu, partial_bytes)?,
             slots: table.slots,
             addresses: Addresses::new(gpu, max_components, false)?,
@@ -80,6 +96,12 @@ impl DevicePasses {
 
     pub(super) fn partials(&self) -> DeviceAddress {
         self.partials.start()
+    }
+
+    /// The blocks that a pass over the local groups has for each component.
+    #[inline]
+    pub(super) fn local_items(&self) -> u32 {
+        self.local_count + self.patch_count / PATCHES_AT_ONCE
     }
 
     /// The kernel that does a whole round on `u`.
@@ -100,6 +122,9 @@ impl DevicePasses {
         stream: Stream,
     ) -> Result<PassArguments> {
         let shared_count = if stage == Stage::Local { 0 } else { self.shared_count };
+        let (local_count, patch_count) =
+            if and_local || stage == Stage::Local { (self.local_count, self.patch_count) } else { (0, 0) };
+        let [points, codes] = self.patches.each_ref().map(Buffer::start);
         Ok(PassArguments {
             batches: self.batches.start() + (self.shared_count - shared_count) as usize * size_of::<Batch>(),
             points: self.points.start(),
@@ -108,12 +133,13 @@ impl DevicePasses {
             slots: self.slots,
             identity: with_value!(u.element(), T => T::identity(op).bits()),
             unowned: with_value!(u.element(), T => T::unowned(op).bits()),
-            batch_count: shared_count + if and_local || stage == Stage::Local { self.local_count } else { 0 },
+            batch_count: shared_count + local_count,
             shared_count,
             stage: stage as u32,
             op: op as u32,
             transposed: direction as u32,
             padding: 0,
+            patches: PatchArguments { points, codes, count: patch_count, blocks: 0 },
             u: self.addresses.of(u, stream)?,
         })
     }
@@ -124,13 +150,15 @@ impl DevicePasses {
     /// As for [`HostPasses::run`](super::host::HostPasses::run), and the GPU must be current.
     pub(super) unsafe fn run(
         &self,
-        arguments: PassArguments,
+        mut arguments: PassArguments,
         u: &Field,
         failed: Option<DeviceAddress>,
         stream: Stream,
     ) -> Result<()> {
-        let items = arguments.batch_count.saturating_mul(u.components() as u32).min(i32::MAX as u32);
-        let arguments = PassArguments { failed: failed.unwrap_or_default(), ..arguments };
+        let blocks = |count: u32| count.saturating_mul(u.components() as u32).min(i32::MAX as u32 / 2);
+        arguments.failed = failed.unwrap_or_default();
+        arguments.patches.blocks = blocks(arguments.patches.count / PATCHES_AT_ONCE);
+        let items = blocks(arguments.batch_count) + arguments.patches.blocks;
         if items == 0 {
             return Ok(());
         }

@@ -114,7 +114,7 @@ impl Gather {
         let (one_way, several_owners) = (anywhere[0] != 0, anywhere[1] != 0);
 
         let table = bootstrap.agree(PointTable::new(groups, &mut sharings, options.memory))?;
-        let (slots, listed_points) = (table.slots, table.points.len());
+        let (slots, listed_points) = (table.slots, table.points.len() + table.patches.held_points());
         let accesses = [Direction::Forward, Direction::Transposed].map(|direction| table.accesses(direction));
         let exchange = |direction: &Direction| {
             let spec = table::peers(&sharings, *direction)

@@ -57,7 +57,7 @@ impl Mapped {
     /// Whether the local groups of `u` are few enough to share a launch.
     #[inline]
     pub(super) fn takes_local(&self, passes: &DevicePasses, u: &Field) -> bool {
-        passes.local_count.saturating_mul(u.components() as u32) <= self.most_local_items
+        passes.local_items().saturating_mul(u.components() as u32) <= self.most_local_items
     }
 
     /// Queues `phases` of a round, and with them the local groups that `pass` includes.
@@ -68,28 +68,24 @@ impl Mapped {
     pub(super) unsafe fn launch(
         &self,
         phases: Phases,
-        pass: PassArguments,
+        mut pass: PassArguments,
         passes: &DevicePasses,
         exchange: &mut Exchange,
         u: &Field,
         round: &Round,
     ) -> Result<()> {
         exchange.with_own_kernel(u, phases != Phases::Receive, round, |peers, occupancy| {
-            let [shared, local] = [passes.shared_count, pass.batch_count - passes.shared_count]
-                .map(|count| count * u.components() as u32);
+            let [shared, local, patches] =
+                [passes.shared_count, pass.batch_count - passes.shared_count, pass.patches.count]
+                    .map(|count| count * u.components() as u32);
             let Launch { blocks, teams } = occupancy.launch(shared, phases != Phases::Send, &round.lane);
+            pass.patches.blocks = patches.div_ceil(teams);
+            let all_blocks = blocks + local.div_ceil(teams) + pass.patches.blocks;
             let (routes, sources) = (self.routes.start(), self.sources.start());
             let arguments =
                 RoundArguments { peers, routes, sources, phases: phases as u32, shared_blocks: blocks, pass };
             // SAFETY: the caller keeps `u`, and the engine waits for the GPU before the buffers and the links go.
-            unsafe {
-                passes.round_kernel(u).launch_wide(
-                    blocks + local.div_ceil(teams),
-                    teams,
-                    round.lane.stream,
-                    &arguments,
-                )
-            }
+            unsafe { passes.round_kernel(u).launch_wide(all_blocks, teams, round.lane.stream, &arguments) }
         })
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod direction;
 pub(crate) mod groups;
+pub(crate) mod patches;
 pub(crate) mod point;
 pub(crate) mod repeats;
 pub(crate) mod routes;

@@ -2,14 +2,15 @@
 //!
 //! Groups of one [`GroupSize`] go into *batches*, so that inner loops have fixed lengths. Batches are short
 //! and follow the array, so all shapes are served in one pass over it. A group lists its owners first,
-//! which lets one table serve both directions.
+//! which lets one table serve both directions. On the GPU, most local groups lie in [`Patches`] instead.
 
 use std::collections::BTreeMap;
 
 use super::direction::Direction;
 use super::groups::{GroupSize, Groups, NO_GROUP};
+use super::patches::Patches;
 use super::sharing::Sharing;
-use crate::core::error::with_capacity;
+use crate::core::error::{filled, with_capacity};
 use crate::core::{Memory, Result};
 use crate::pattern::peers::Peer;
 use crate::pattern::selection::Selection;
@@ -64,6 +65,7 @@ pub(crate) struct PointTable {
     pub(crate) points: Vec<u32>,
     pub(crate) local: Vec<Batch>,
     pub(crate) shared: Vec<Batch>,
+    pub(crate) patches: Patches,
     /// The number of shared groups.
     pub(crate) slots: usize,
     memory: Memory,
@@ -82,18 +84,26 @@ struct Class {
 impl PointTable {
     /// Lays the groups out, and turns each sharing's own group number into its slot.
     pub(crate) fn new(groups: Groups, sharings: &mut [Sharing], memory: Memory) -> Result<Self> {
-        let Groups { ids, of_point, shapes } = groups;
         let mut by_group = with_capacity(sharings.len())?;
         by_group.extend(sharings.iter_mut().map(|sharing| &mut sharing.own.group));
         by_group.sort_unstable();
-        let mut is_shared = with_capacity(shapes.len())?;
-        is_shared.resize(shapes.len(), false);
+        let mut is_shared = filled(groups.shapes.len(), false)?;
         by_group.iter().for_each(|group| is_shared[**group as usize] = true);
-        let is_idle = |shape: GroupSize, shared: bool| shape == GroupSize { size: 1, owners: 1 } && !shared;
+        let in_patch = |shape, shared: bool| memory == Memory::Device && !shared && Patches::suit(shape);
+        let patches = match memory {
+            Memory::Host => Patches::default(),
+            Memory::Device => {
+                Patches::new(&groups, |group| in_patch(groups.shapes[group], is_shared[group]))?
+            }
+        };
+        let Groups { ids, of_point, shapes } = groups;
+        let in_no_batch = |shape: GroupSize, shared: bool| {
+            (shape == GroupSize { size: 1, owners: 1 } && !shared) || in_patch(shape, shared)
+        };
 
         let (mut classes, mut point_count) = (BTreeMap::<_, Class>::new(), 0);
         for (&shape, &shared) in
-            shapes.iter().zip(&is_shared).filter(|(shape, shared)| !is_idle(**shape, **shared))
+            shapes.iter().zip(&is_shared).filter(|(shape, shared)| !in_no_batch(**shape, **shared))
         {
             classes.entry((shape, shared)).or_default().waiting += 1;
             point_count += shape.size as usize;
@@ -107,13 +117,14 @@ impl PointTable {
             )
         };
         let points = with_capacity(point_count)?;
-        let mut table = Self { points, local: batches(false)?, shared: batches(true)?, slots: 0, memory };
+        let mut table =
+            Self { points, local: batches(false)?, shared: batches(true)?, patches, slots: 0, memory };
 
         // Where each group's next owner and next flagged point go. The shapes' memory is reused for it.
         let mut by_group = by_group.into_iter().peekable();
         let place = |(group, shape): (usize, GroupSize)| {
             let shared = is_shared[group];
-            if is_idle(shape, shared) {
+            if in_no_batch(shape, shared) {
                 return [NO_GROUP; 2];
             }
             let class = classes.entry((shape, shared)).or_default();
@@ -171,7 +182,8 @@ impl PointTable {
     /// A table of the shared groups alone.
     pub(crate) fn shared_part(&self) -> Result<Self> {
         let shared = with_capacity(self.shared.len())?;
-        let mut part = Self { points: Vec::new(), local: Vec::new(), shared, ..*self };
+        let mut part =
+            Self { points: Vec::new(), local: Vec::new(), shared, patches: Patches::default(), ..*self };
         for batch in &self.shared {
             let points = &self.points[batch.first as usize..][..(batch.count * batch.shape.size) as usize];
             part.shared.push(Batch { first: part.points.len() as u32, ..*batch });
@@ -200,7 +212,7 @@ impl PointTable {
             let (reads, writes) = batch.shape.reads_and_writes(direction);
             batch.count as usize * (reads + writes)
         };
-        self.local.iter().chain(&self.shared).map(of_batch).sum()
+        self.local.iter().chain(&self.shared).map(of_batch).sum::<usize>() + 2 * self.patches.held_points()
     }
 }
 
