@@ -2,8 +2,9 @@
 //
 // Values leave the GPU as 64-bit words, each with 32 bits of a value below the number of its round. Such a store
 // cannot tear, so a reader needs no fence and no separate flag. They go to this rank's host through its mailbox, or
-// to the other GPUs of the node through this rank's seat, in host memory that all of them map. A seat has a slot for
-// even rounds and one for odd rounds. A rank pushes round r + 2 only once all have pushed r + 1, and so have read r.
+// to the other GPUs of the node through this rank's seat on the board, in host memory that all of them map, or on each
+// GPU's mirror of it (src/link/reduce/mirrors.rs). A seat has a slot for even rounds and one for odd rounds. A rank
+// pushes round r + 2 only once all have pushed r + 1, and so have read r.
 #pragma once
 #include "ops.cuh"
 
@@ -12,7 +13,7 @@ constexpr u32 PIECE_WORDS = 2 * PIECE_VALUES;
 constexpr u32 LANES = 1024;
 constexpr u32 ROUND_SHIFT = 48;
 constexpr u32 POLLS_PER_LOOK = 256; // A wait looks up from its word after this many polls.
-constexpr u32 LOADS_AT_ONCE = 4;    // A load from host memory is slow, so each thread has several under way.
+constexpr u32 LOADS_AT_ONCE = 4;    // A load is slow, so each thread has several under way.
 
 enum Phase : u32 { KEEP = 1, TELL = 2, PUSH = 4, PULL = 8 };
 
@@ -24,7 +25,8 @@ struct Seat {
     u64 abandoned; // The host sets this when the rank will push nothing more.
     u32 fault;     // A kernel sets this to 1 plus the rank that a failed wait was for.
     u32 release;   // The host sets this to end a wait.
-    u64 padding[11];
+    u64 unmapped;  // The host sets this when it maps no peer's mirror any more.
+    u64 padding[10];
     u64 slots[2][16 + PIECE_WORDS]; // Each holds a flag, with the round and the terms, and then the words.
 };
 
@@ -40,6 +42,8 @@ struct Reduction {
     void *result; // KEEP writes this rank's own values here, and PULL those of all ranks.
     u64 *mailbox;
     char *seats;
+    char *own_board;     // This rank reads the slots here,
+    char *const *boards; // and writes its own to all of these. They are the mirrors, or else `seats`.
     Progress *progress;
     u32 *landing;    // Room for a piece from each rank.
     u64 part_stride; // In values.
@@ -53,7 +57,9 @@ struct Reduction {
     u32 ranks;
     u32 phases;
     u32 stream_waits;
+    u32 board_count;
 
+    __device__ u64 *slot(char *board, u32 of, u64 round) const { return reinterpret_cast<Seat *>(board + u64(of) * seat_bytes)->slots[round & 1]; }
     __device__ Seat *seat(u32 of) const { return reinterpret_cast<Seat *>(seats + u64(of) * seat_bytes); }
 
     // A stream wait sleeps until the peer sets either half of its doorbell. The peer is at most one round ahead.
@@ -107,11 +113,17 @@ __device__ inline void fold_parts(const Reduction &args, typename Type::Bits *la
 // Completes this rank's slot, whose first `words` are written.
 __device__ inline void finish_push(const Reduction &args, u64 round, u32 words) {
     Seat *own = args.seat(args.rank);
-    if (threadIdx.x == 0) {
-        fresh(own->slots[round & 1][0]) = round << ROUND_SHIFT | args.terms;
+    const u64 flag = round << ROUND_SHIFT | args.terms;
+    for (u32 board = threadIdx.x; board < args.board_count; board += blockDim.x) {
+        u64 *slot = args.slot(args.boards[board], args.rank, round);
+        fresh(slot[0]) = flag;
         // The unused words are renewed in turn, so that none stays until its 32-bit round number comes again.
         const u32 unused = round / 2 % PIECE_WORDS;
-        if (unused >= words) fresh(own->slots[round & 1][1 + unused]) = word_of(round, 0);
+        if (unused >= words) fresh(slot[1 + unused]) = word_of(round, 0);
+    }
+    if (threadIdx.x == 0) {
+        // A host finds the late ranks by the flags on the board itself.
+        if (args.own_board != args.seats) fresh(own->slots[round & 1][0]) = flag;
         args.progress->round = round;
     }
     if (!args.stream_waits) return;
@@ -142,7 +154,7 @@ __device__ inline bool collect(const Reduction &args, u64 round, u32 words, u32 
     const auto rank_of = [&](u32 item) { return item < args.ranks ? item : (item - args.ranks) / words; };
     const auto load = [&](u32 item) -> u64 {
         const u32 place = item < args.ranks ? 0 : 1 + (item - args.ranks) % words;
-        return fresh(args.seat(rank_of(item))->slots[round & 1][place]);
+        return fresh(args.slot(args.own_board, rank_of(item), round)[place]);
     };
     for (u32 first = threadIdx.x; first < items; first += LOADS_AT_ONCE * blockDim.x) {
         u64 loaded[LOADS_AT_ONCE];
@@ -193,9 +205,15 @@ template <class Type> __device__ inline void pull(const Reduction &args, u64 rou
     }
 }
 
+// The kernels of all element types name the same array, since the simulator copies every one when it switches blocks.
+__device__ inline u64 *room_for_lanes() {
+    __shared__ u64 room[LANES];
+    return room;
+}
+
 template <class Type> __device__ inline void reduce(const Reduction &args) {
     typedef typename Type::Bits Bits;
-    __shared__ u64 nearby[LANES];
+    u64 *nearby = room_for_lanes();
     u32 phases = args.phases;
     u64 round = 0;
     if (phases & (PUSH | PULL)) {
@@ -206,7 +224,9 @@ template <class Type> __device__ inline void reduce(const Reduction &args) {
     if (phases & (KEEP | TELL | PUSH)) {
         fold_parts<Type>(args, reinterpret_cast<Bits *>(nearby), [&](u32 index, Bits bits) {
             if (phases & TELL) write_words(args.mailbox, index, bits, args.ticket);
-            if (phases & PUSH) write_words(args.seat(args.rank)->slots[round & 1] + 1, index, bits, round);
+            for (u32 board = 0; (phases & PUSH) && board < args.board_count; ++board) {
+                write_words(args.slot(args.boards[board], args.rank, round) + 1, index, bits, round);
+            }
             if (phases & KEEP) static_cast<Bits *>(args.result)[index] = bits;
         });
     }

@@ -12,4 +12,4 @@ pub(crate) use bootstrap::Bootstrap;
 pub(crate) use choice::{Connected, connect};
 pub(crate) use group::{Group, Kind, Seat};
 pub(crate) use handshake::{Handshake, Link, Want};
-pub(crate) use nodes::{find_nodes, open_board, open_channels};
+pub(crate) use nodes::{find_nodes, open_board, open_channels, open_mirrors};

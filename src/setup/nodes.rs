@@ -3,14 +3,15 @@
 //! A shared host name only starts the attempt. A rank belongs to a node once it has opened the leader's segment.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use super::bootstrap::Bootstrap;
 use super::group::Group;
 use super::handshake::Handshake;
 use crate::core::error::{ensure, failure, filled};
-use crate::core::{Element, Result, Transport};
+use crate::core::{Element, Error, Result, Transport};
 use crate::link::channel::Channel;
-use crate::link::reduce::{Board, Node};
+use crate::link::reduce::{Board, Mirrors, Node};
 use crate::link::route::{Route, Tags};
 use crate::sys::gpu::DeviceContext;
 use crate::sys::os::{self, Access, Segment, Ticket};
@@ -131,4 +132,27 @@ pub(crate) fn open_board(group: &Group, gpu: &'static DeviceContext) -> Result<B
         },
     };
     Ok(Board { segment: bootstrap.agree(segment)?, ranks: ranks.len(), rank: own as usize, stream_waits })
+}
+
+/// The mirrors of a board, if every rank can map all of them. Collective.
+pub(crate) fn open_mirrors(
+    group: &Group,
+    gpu: &'static DeviceContext,
+    board: &Arc<Board>,
+) -> Result<Option<Mirrors>> {
+    if board.ranks == 1 || board.stream_waits {
+        return Ok(None);
+    }
+    let (bootstrap, mut mirrors) = (group.bootstrap(), Mirrors::new(gpu, board.clone()));
+    let logged =
+        |error: &Error| log::info!("the all-reduce on the GPU goes through host memory: {}", error.message());
+    let is_allowed = group.settings.transports.contains(Transport::Ipc);
+    let own = is_allowed.then(|| mirrors.offer().inspect_err(logged).ok()).flatten();
+    let peers = (0..group.comm.size()).filter(|rank| *rank != group.comm.rank());
+    let offers = bootstrap.swap(&Vec::from_iter(peers.map(|rank| (rank, own))))?;
+    let are_mapped = own.is_some()
+        && offers.into_iter().all(|theirs| {
+            theirs.ok().flatten().is_some_and(|theirs| mirrors.map(theirs).inspect_err(logged).is_ok())
+        });
+    Ok((bootstrap.max(&[(!are_mapped).into()])? == [0]).then_some(mirrors))
 }

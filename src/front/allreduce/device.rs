@@ -9,8 +9,8 @@ use super::watch::BoardWatch;
 use crate::core::error::{ensure, filled};
 use crate::core::{DeviceAddress, HostAddress, Result};
 use crate::engine::{Patrol, Round};
-use crate::link::reduce::{Board, PIECE_VALUES, Terms};
-use crate::setup::{Group, open_board};
+use crate::link::reduce::{Board, Mirrors, PIECE_VALUES, Terms};
+use crate::setup::{Group, open_board, open_mirrors};
 use crate::sys::gpu::{Buffer, DeviceContext, OwnedEvent, Pinned, Registration, Stream};
 use crate::sys::wait::Waiter;
 
@@ -29,7 +29,8 @@ pub(super) struct Source {
 /// What rounds between the GPUs need. The registration goes before the segment.
 struct Shared {
     _registration: Registration,
-    _buffers: [Buffer; 2],
+    _buffers: [Buffer; 3],
+    _mirrors: Option<Mirrors>,
     watch: Patrol<BoardWatch>,
     board: Arc<Board>,
     doorbells: Vec<DeviceAddress>,
@@ -80,17 +81,24 @@ impl Device {
     /// Collective, over a group on one node.
     pub(super) fn join_board(&mut self, group: &Group, round: &Round) -> Result<()> {
         let (gpu, board) = (self.gpu, Arc::new(open_board(group, self.gpu)?));
+        let mirrors = open_mirrors(group, gpu, &board)?;
         let prepare = || {
-            let buffers = [Buffer::with(gpu, &FRESH_PROGRESS)?, Buffer::new(gpu, board.ranks * PIECE_BYTES)?];
-            Ok((
-                Registration::new(gpu, &board.segment)?,
-                buffers,
-                Patrol::new(BoardWatch::new(board.clone(), round))?,
-            ))
+            let registration = Registration::new(gpu, &board.segment)?;
+            let boards =
+                mirrors.as_ref().map_or(vec![registration.on_device], |mirrors| mirrors.starts.clone());
+            let buffers = [
+                Buffer::with(gpu, &FRESH_PROGRESS)?,
+                Buffer::new(gpu, board.ranks * PIECE_BYTES)?,
+                Buffer::with(gpu, &boards)?,
+            ];
+            Ok((registration, boards, buffers, Patrol::new(BoardWatch::new(board.clone(), round))?))
         };
-        let (registration, buffers, watch) = group.bootstrap().agree(prepare())?;
+        let (registration, boards, buffers, watch) = group.bootstrap().agree(prepare())?;
         self.arguments = Arguments {
             seats: registration.on_device,
+            own_board: boards[0],
+            boards: buffers[2].start(),
+            board_count: boards.len() as u32,
             progress: buffers[0].start(),
             landing: buffers[1].start(),
             seat_bytes: Board::seat_bytes(board.ranks) as u32,
@@ -100,8 +108,14 @@ impl Device {
             ..self.arguments
         };
         let doorbells = board.doorbells().map(|offset| registration.on_device + offset).collect();
-        self.shared =
-            Some(Shared { _registration: registration, _buffers: buffers, watch, board, doorbells });
+        self.shared = Some(Shared {
+            _registration: registration,
+            _buffers: buffers,
+            _mirrors: mirrors,
+            watch,
+            board,
+            doorbells,
+        });
         Ok(())
     }
 

@@ -29,6 +29,8 @@ pub(super) struct Arguments {
     pub(super) result: DeviceAddress,
     pub(super) mailbox: DeviceAddress,
     pub(super) seats: DeviceAddress,
+    pub(super) own_board: DeviceAddress,
+    pub(super) boards: DeviceAddress,
     pub(super) progress: DeviceAddress,
     pub(super) landing: DeviceAddress,
     pub(super) part_stride: usize,
@@ -42,6 +44,7 @@ pub(super) struct Arguments {
     pub(super) ranks: u32,
     pub(super) phases: u32,
     pub(super) stream_waits: u32,
+    pub(super) board_count: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -58,8 +61,8 @@ impl Kernels {
     pub(super) unsafe fn launch(self, terms: Terms, arguments: Arguments, stream: Stream) -> Result<()> {
         let arguments =
             Arguments { terms: terms.bits(), op: terms.op as u32, part_stride: terms.count, ..arguments };
-        let pulled = if arguments.phases & PULL != 0 { 2 * arguments.ranks as usize } else { 0 };
-        let items = arguments.count as usize * arguments.parts.max(pulled);
+        let moved = if arguments.phases & (PUSH | PULL) != 0 { 2 * arguments.ranks as usize } else { 0 };
+        let items = arguments.count as usize * arguments.parts.max(moved);
         let width = items.div_ceil(Kernel::THREADS as usize).clamp(1, 4) as u32;
         let kernel = self.0[terms.element as usize - Element::F32 as usize];
         // SAFETY: the arguments have the kernel's layout, and the caller keeps all that they point to.

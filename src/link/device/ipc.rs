@@ -1,7 +1,7 @@
 //! `ipc`: each rank maps its peer's receive buffer on the GPU, and kernels write into it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,20 +9,10 @@ use super::arena::{self, Lease};
 use super::direct::Direct;
 use super::interface::DeviceLink;
 use super::signalled::{HEAD_BYTES, Halves, KernelLink, Signals, half_bytes};
-use crate::core::{DeviceAddress, Result, Settings, lock};
+use crate::core::{DeviceAddress, Result, Settings};
 use crate::link::host::{HostLink, Shm};
 use crate::link::pairing::{Monitor, Pairing, note_unmapped};
 use crate::sys::gpu::{DeviceContext, Handle, Import, Registration};
-
-/// These receive buffers may still be mapped by a peer. CUDA forbids freeing such memory, and freeing a plan must
-/// not wait for a peer.
-static RETIRED: Mutex<Vec<(Lease, Arc<Pairing>)>> = Mutex::new(Vec::new());
-
-fn free_retired(newcomer: Option<(Lease, Arc<Pairing>)>) {
-    let mut retired = lock(&RETIRED);
-    retired.extend(newcomer);
-    retired.retain(|(_, pairing)| !pairing.peer_control().unmapped.load(Acquire));
-}
 
 /// What a rank tells its peer of its receive buffer.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -68,7 +58,6 @@ impl Offered {
         stream_waits: bool,
         settings: &Settings,
     ) -> Result<Self> {
-        free_retired(None);
         let half_bytes = half_bytes(recv_capacity);
         let lease = Lease::new(gpu, HEAD_BYTES + 2 * half_bytes)?;
         // SAFETY: the lease is at least as long as its head, whose zeros are the flags of round 0.
@@ -161,6 +150,9 @@ impl Drop for Mappings {
         self.peer = None;
         self.registrations.clear();
         note_unmapped(&self.pairing.own);
-        free_retired(self.own.take().map(|lease| (lease, self.pairing.clone())));
+        if let Some(own) = self.own.take() {
+            let pairing = self.pairing.clone();
+            own.retire(move || pairing.peer_control().unmapped.load(Acquire));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Links for device memory.
 
-mod arena;
+pub(super) mod arena;
 pub(crate) mod direct;
 mod interface;
 pub(crate) mod ipc;

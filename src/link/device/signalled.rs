@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::core::{DeviceAddress, HostAddress, Result, Settings};
+use crate::core::{DeviceAddress, HostAddress, Settings};
 use crate::link::pairing::{Monitor, Pairing};
 use crate::sys::gpu::DeviceContext;
 

@@ -21,6 +21,7 @@ struct Notices {
     abandoned: AtomicU64,
     fault: AtomicU32,
     release: AtomicU32,
+    unmapped: AtomicU64,
 }
 
 /// All ranks of the context have a seat here, in their order.
@@ -88,6 +89,15 @@ impl Board {
             0 => cause.cloned().unwrap_or_else(|| peer_gone(rank)),
             seen => Terms::mismatch(own.expected.load(Relaxed), rank, seen),
         })
+    }
+
+    /// Says that this rank maps no peer's mirror, and never will.
+    pub(super) fn note_unmapped(&self) {
+        self.notices(self.rank).unmapped.store(1, Release);
+    }
+
+    pub(super) fn peers_have_unmapped(&self) -> bool {
+        self.peers().all(|rank| self.notices(rank).unmapped.load(Acquire) != 0)
     }
 
     /// Ends this rank's waits, and tells the peers.

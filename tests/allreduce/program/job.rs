@@ -16,6 +16,7 @@ pub type Settings = &'static [(&'static str, &'static str)];
 pub const NEAR: Settings = &[];
 pub const OVER_MPI: Settings = &[("TRANSPORT", "mpi")];
 pub const IN_KERNELS: Settings = &[("GPU_WAIT", "kernel")];
+pub const WITHOUT_IPC: Settings = &[("GPU_WAIT", "kernel"), ("TRANSPORT", "shm,mpi")];
 pub const ON_STREAMS: Settings = &[("GPU_WAIT", "stream")];
 
 /// Whether the call is split, and where its values and its result are.
@@ -75,7 +76,7 @@ impl Job {
 
     /// The settings that force each way for values to travel.
     pub fn ways(&self) -> &'static [Settings] {
-        if self.gpu.is_some() { &[IN_KERNELS, ON_STREAMS, OVER_MPI] } else { &[NEAR, OVER_MPI] }
+        if self.gpu.is_some() { &[IN_KERNELS, WITHOUT_IPC, ON_STREAMS, OVER_MPI] } else { &[NEAR, OVER_MPI] }
     }
 
     /// A context that has read `settings`. Its waits are bounded, unless they say otherwise.
