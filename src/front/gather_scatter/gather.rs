@@ -129,9 +129,8 @@ impl Gather {
         let partial_bytes = slots * options.max_components * options.element.bytes();
         let passes = match round.gpu {
             None => HostPasses::new(table, partial_bytes).map(Passes::Host),
-            Some(gpu) => {
-                DevicePasses::new(gpu, &table, partial_bytes, options.max_components).map(Passes::Device)
-            }
+            Some(gpu) => DevicePasses::new(gpu, &table, partial_bytes, options.max_components)
+                .map(|passes| Passes::Device(passes.into())),
         };
         let rounds = passes.map(|passes| Rounds::new(exchanges, passes, ids.len(), slots, several_owners));
         Ok(Self {

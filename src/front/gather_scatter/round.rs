@@ -25,7 +25,7 @@ use crate::pattern::{PeerLayout, PlanOptions};
 
 pub(super) enum Passes {
     Host(HostPasses),
-    Device(DevicePasses),
+    Device(Box<DevicePasses>),
 }
 
 /// What a round was begun with.
