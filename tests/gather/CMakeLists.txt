@@ -2,6 +2,8 @@ haloex_add_cargo_example(gather_tests)
 haloex_add_mpi_test(NAME gathers_and_grids_match_a_serial_computation COMMAND gather_tests host RANKS 1 4)
 haloex_add_mpi_test(NAME gathers_and_grids_match_a_serial_computation_over_mpi
   COMMAND gather_tests host RANKS 3 ENV HALOEX_TRANSPORT=mpi)
+haloex_add_mpi_test(NAME gathers_and_grids_split_along_three_axes COMMAND gather_tests host RANKS 8
+  ENV OMPI_MCA_mpi_yield_when_idle=1)
 haloex_add_mpi_test(NAME ids_are_routed_in_two_hops COMMAND gather_tests host RANKS 66
   ENV OMPI_MCA_mpi_yield_when_idle=1 LABELS large PRINTS "ok ids::ids_of_a_long_line")
 haloex_add_mpi_test(NAME gathers_and_grids_match_a_serial_computation_on_the_device
