@@ -49,6 +49,9 @@ haloex_add_mpi_test(NAME info_says_why_a_transport_is_not_usable COMMAND haloex:
 haloex_add_mpi_test(NAME a_misspelt_setting_is_named_once COMMAND haloex::program check --rounds 1 --values 9 RANKS 2
   ENV ${no_gpu} HALOEX_TRANSPORTS=mpi PRINTS "HALOEX_TRANSPORTS is not a setting.* HALOEX_TRANSPORT," "shm +host +passed")
 set_tests_properties(a_misspelt_setting_is_named_once.np2 PROPERTIES FAIL_REGULAR_EXPRESSION "not a setting.*not a setting")
+haloex_add_mpi_test(NAME info_does_not_list_a_misspelt_setting COMMAND haloex::program info RANKS 1
+  ENV ${no_gpu} HALOEX_TRANSPORTS=mpi HALOEX_CHECK=1 PRINTS "HALOEX_CHECK=1")
+set_tests_properties(info_does_not_list_a_misspelt_setting.np1 PROPERTIES FAIL_REGULAR_EXPRESSION "HALOEX_TRANSPORTS=mpi")
 haloex_add_mpi_test(NAME check_passes_without_a_gpu COMMAND haloex::program check --rounds 4 --values 9001 RANKS 3 ENV ${no_gpu}
   PRINTS "shm +host +passed.mpi +host +passed" "The check passed" "all-reduces over auto, with up to 5000 values"
     "covered +plans, rings, gather-scatters.* grids.* host memory over shm, mpi, auto.not covered +device memory, messages between nodes")

@@ -224,11 +224,9 @@ fn short_uuid(gpu: &Properties) -> String {
 }
 
 fn settings() -> String {
-    let variables =
-        std::env::vars_os().map(|(name, value)| format!("{}={}", name.display(), value.display()));
-    let ours =
-        |text: &String| ["HALOEX_", "CUDA_VISIBLE_DEVICES="].iter().any(|start| text.starts_with(start));
-    let mut variables: Vec<_> = variables.filter(ours).collect();
+    let set = |name: &&str| Some(format!("{name}={}", std::env::var_os(name)?.display()));
+    let mut variables: Vec<_> =
+        haloex::SETTINGS.iter().chain(&["CUDA_VISIBLE_DEVICES"]).filter_map(set).collect();
     variables.sort();
     if variables.is_empty() { "none".into() } else { variables.join(" ") }
 }
