@@ -110,11 +110,7 @@ impl Entry {
     fn announce(&mut self) {
         let Some(error) = self.fault() else { return };
         if !std::mem::replace(&mut self.announced, true) {
-            log::error!(
-                "{}: a round on the GPU failed, and no received value was written: {}",
-                self.name,
-                error.message()
-            );
+            log::error!("{}: a round on the GPU failed: {}", self.name, error.message());
         }
         self.cause = Some(error);
     }
