@@ -270,10 +270,37 @@ fn check_steps(
 }
 
 /// Checks that an array holds `count` elements in `memory`, and tells what the driver knows of it.
-#[inline]
+#[inline(always)]
 pub(crate) fn check_span(
     span: Span,
     name: impl Display,
+    element: Element,
+    memory: Memory,
+    count: usize,
+) -> Result<Option<Allocation>> {
+    if is_good_on_host(span, element, memory, count) {
+        Ok(None)
+    } else {
+        examine_span(span, &name, element, memory, count)
+    }
+}
+
+/// Whether [`check_span`] is sure to pass, which takes far fewer instructions to tell than the reason why not.
+#[inline(always)]
+pub(crate) fn is_good_on_host(span: Span, element: Element, memory: Memory, count: usize) -> bool {
+    let address = span.data as usize;
+    memory == Memory::Host
+        && span.size.is_none_or(|size| size >= count)
+        && address != 0
+        && address & (element.bytes() - 1) == 0
+        && count > 0
+        && os::is_host_memory(address)
+}
+
+#[inline(never)]
+fn examine_span(
+    span: Span,
+    name: &dyn Display,
     element: Element,
     memory: Memory,
     count: usize,

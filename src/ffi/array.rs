@@ -8,7 +8,7 @@ use super::{args, guard, haloex_status};
 use crate::core::array::Array;
 use crate::core::error::{bail, ensure};
 use crate::core::section::{Section, check_rank};
-use crate::core::{Memory, Number, Result};
+use crate::core::{Memory, Number, Result, Span};
 use crate::front::ring::Run;
 use crate::sys::gpu::Stream;
 
@@ -47,6 +47,13 @@ impl haloex_array {
     #[inline]
     pub(super) fn element_code(&self) -> i32 {
         self.split().0
+    }
+
+    /// The array, if it is a contiguous one of a known number of real `number`s, as nearly all are.
+    #[inline(always)]
+    pub(super) fn plain_span(&self, number: Number) -> Option<Span> {
+        (self.element == number.code() && self.size >= 0 && !number.is_complex)
+            .then_some(Span { data: self.data, size: Some(self.size as usize) })
     }
 
     /// The array, if it can hold `element`s. `name` is the argument's.

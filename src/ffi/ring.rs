@@ -1,7 +1,8 @@
 //! Rings.
 
 use std::ffi::{c_char, c_void};
-use std::ptr::{null, null_mut};
+use std::mem::MaybeUninit;
+use std::ptr::null;
 
 use super::args::{self, Options};
 use super::array::haloex_array;
@@ -11,7 +12,7 @@ use super::{guard, haloex_status};
 use crate::core::array::Array;
 use crate::core::error::ensure;
 use crate::core::limits::MAX_RING_FIELDS;
-use crate::core::{Number, Result, Span};
+use crate::core::{Number, Result};
 use crate::front::ring::{HALO_ARRAYS, LazyRing};
 use crate::front::{Halo, Ring};
 use crate::sys::gpu::Stream;
@@ -70,6 +71,16 @@ unsafe impl Options for haloex_ring_options {
 }
 
 impl haloex_halo {
+    #[inline(always)]
+    fn plain(&self, number: Number) -> Option<Halo> {
+        Some(Halo {
+            recv_start: self.recv_start.plain_span(number)?,
+            recv_end: self.recv_end.plain_span(number)?,
+            send_start: self.send_start.plain_span(number)?,
+            send_end: self.send_end.plain_span(number)?,
+        })
+    }
+
     /// The arrays, in the order of [`HALO_ARRAYS`].
     #[inline]
     fn arrays(&self, field: usize, element: Number) -> Result<[Array; 4]> {
@@ -105,30 +116,45 @@ unsafe fn with_halos(
         Limit,
         "fields is {fields}, past the limit of {MAX_RING_FIELDS}; split the exchange"
     );
-    const NONE: Span = Span { data: null_mut(), size: None };
-    let mut converted = [const { Halo { recv_start: NONE, recv_end: NONE, send_start: NONE, send_end: NONE } };
-        MAX_RING_FIELDS];
     // SAFETY: the caller lends `fields` halos for this call.
-    let (halos, element) = (unsafe { args::slice("halos", halos, fields) }?.iter().enumerate(), ring.number);
-    for (index, halo) in halos.clone() {
-        let arrays = halo.arrays(index, element)?;
-        if arrays.iter().any(|array| array.with_gaps().is_some()) {
-            let mut all = [arrays; MAX_RING_FIELDS];
-            halos.clone().try_for_each(|(index, halo)| {
-                halo.arrays(index, element).map(|arrays| all[index] = arrays)
-            })?;
+    let halos = unsafe { args::slice("halos", halos, fields) }?;
+    let mut plain = [const { MaybeUninit::<Halo>::uninit() }; MAX_RING_FIELDS];
+    for (halo, plain) in halos.iter().zip(&mut plain) {
+        match halo.plain(ring.number) {
+            Some(halo) => plain.write(halo),
             // SAFETY: the arrays are as the caller of the export describes them.
-            return unsafe { ring.with_sections(&all[..fields], count, sides(), body) };
-        }
-        let [recv_start, recv_end, send_start, send_end] = &arrays;
-        converted[index] = Halo {
-            recv_start: recv_start.span(),
-            recv_end: recv_end.span(),
-            send_start: send_start.span(),
-            send_end: send_end.span(),
+            None => return unsafe { with_any_halos(ring, halos, count, sides(), body) },
         };
     }
-    body(ring, &converted[..fields])
+    // SAFETY: that many halos were just written.
+    body(ring, unsafe { std::slice::from_raw_parts(plain.as_ptr().cast(), fields) })
+}
+
+/// [`with_halos`] for arrays that may be complex, have gaps, or leave out their type or size.
+///
+/// # Safety
+/// The halos must be as they say.
+#[inline(never)]
+unsafe fn with_any_halos(
+    ring: &mut LazyRing,
+    halos: &[haloex_halo],
+    count: usize,
+    sides: [bool; 2],
+    body: impl FnOnce(&mut LazyRing, &[Halo]) -> Result<()>,
+) -> Result<()> {
+    let mut all = [[Array::ABSENT; 4]; MAX_RING_FIELDS];
+    for (index, halo) in halos.iter().enumerate() {
+        all[index] = halo.arrays(index, ring.number)?;
+    }
+    if all[..halos.len()].as_flattened().iter().any(|array| array.with_gaps().is_some()) {
+        // SAFETY: the caller vouches for the arrays.
+        return unsafe { ring.with_sections(&all[..halos.len()], count, sides, body) };
+    }
+    let spans = all.map(|arrays| {
+        let [recv_start, recv_end, send_start, send_end] = arrays.map(|array| array.span());
+        Halo { recv_start, recv_end, send_start, send_end }
+    });
+    body(ring, &spans[..halos.len()])
 }
 
 /// Fills `options` with the defaults. Pass `sizeof *options` as `struct_size`.

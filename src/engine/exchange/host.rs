@@ -110,8 +110,10 @@ impl HostRounds {
             unsafe { self.links[side.link].fetch(&side.recv, &side.send, *bytes) }?;
             self.links.pending.push(side.link);
         }
-        // A fold may write entries that a peer is still copying.
-        self.links.wait(round, |link| link.poll())?;
+        if !self.links.pending.is_empty() {
+            // A fold may write entries that a peer is still copying.
+            self.links.wait(round, |link| link.poll())?;
+        }
         let inbox = |place| (!is_copied_once(&self.copies, place)).then(|| self.links[place].inbox());
         // SAFETY: the field was admitted, and each message has come with its components and stays until the next round.
         with_number!(u.number(), T => unsafe { self.packer.fold::<T>(pattern, u, op, inbox) });

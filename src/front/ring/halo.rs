@@ -3,7 +3,7 @@
 use crate::core::error::{bail, ensure};
 use crate::core::limits::{MAX_ENTRIES, MAX_RING_FIELDS};
 use crate::core::{Address, Element, Memory, Result, Span};
-use crate::engine::arrays::check_span;
+use crate::engine::arrays::{check_span, is_good_on_host};
 use crate::link::protocol::{Role, Shape};
 use crate::link::side::Side;
 use crate::sys::mpi::{self, Comm};
@@ -171,8 +171,11 @@ impl Halos<'_> {
                         self.count,
                     )
                 };
-                check(send)?;
-                side.allocations.extend(check(recv)?);
+                let is_good = |span| is_good_on_host(span, self.element, self.memory, self.count);
+                if !(is_good(send.1) && is_good(recv.1)) {
+                    check(send)?;
+                    side.allocations.extend(check(recv)?);
+                }
                 side.send.push(send.1.address());
                 side.recv.push(recv.1.address());
             }
