@@ -10,6 +10,7 @@
 //! [`Grid`] describes cell-centred fields with even halos, and [`Halos`] all others as well.
 
 mod halos;
+mod plan;
 mod ranks;
 mod simple;
 mod sources;

@@ -31,7 +31,7 @@ pub(super) fn find_boxes(
     rank: i32,
     mut lines: Vec<Line>,
 ) -> Result<Vec<(i32, Vec<Boxes>)>> {
-    let fields = halos.fields();
+    let fields = &halos.fields;
     for (axis, line) in lines.iter_mut().enumerate() {
         line.interiors
             .insert(line.coordinate, fields.iter().map(|extents| extents[axis].interior()).collect());
@@ -70,7 +70,7 @@ pub(super) fn find_boxes(
 
 /// Trades news with the next rank on each side, along each axis that has a halo to fill.
 fn pass_on(halos: &Halos, bootstrap: &Bootstrap, rank: i32, lines: &mut [Line]) -> Result<()> {
-    let fields = halos.fields();
+    let fields = &halos.fields;
     let own: Vec<Vec<usize>> =
         fields.iter().map(|extents| extents.iter().map(Extent::interior).collect()).collect();
     let (mut axes, mut messages) = (Vec::new(), Vec::new());
@@ -118,5 +118,5 @@ fn all_ghosts(halos: &Halos, lines: &[Line]) -> Result<Option<Vec<Vec<Ghosts>>>>
         let axes: Option<Vec<_>> = lines.iter().enumerate().map(along).collect::<Result<_>>()?;
         axes.map(|axes| ghosts(&axes, halos.corners)).transpose()
     };
-    halos.fields().iter().enumerate().map(of_field).collect()
+    halos.fields.iter().enumerate().map(of_field).collect()
 }
