@@ -102,11 +102,11 @@ impl Heap {
             offsets.push(offsets[offsets.len() - 1] + HEAD_BYTES + 2 * halves(want).iter().sum::<usize>());
         }
         let bytes = bootstrap.max(&[offsets[wants.len()] as i64])?[0] as usize;
-        let (block, users) = (
-            bootstrap.blocking("the other ranks in nvshmem_align", || plugin.allocate(bytes))?,
-            Arc::new(()),
-        );
-        self.blocks.push((block, Arc::downgrade(&users)));
+        let users = Arc::new(());
+        // The block is listed at once, since the ranks' lists must stay equal if only some time out afterwards.
+        let block = bootstrap.blocking("the other ranks in nvshmem_align", || {
+            plugin.allocate(bytes).inspect(|block| self.blocks.push((*block, Arc::downgrade(&users))))
+        })?;
         // SAFETY: each head lies within the block. No peer writes there before it has had the message below.
         let clear = |offset: &usize| unsafe { gpu.clear_now(block + *offset, HEAD_BYTES) };
         bootstrap.agree(offsets[..wants.len()].iter().try_for_each(clear))?;
