@@ -3,6 +3,7 @@
 use haloex::gather::Direction::Forward;
 use haloex::gather::Gather;
 use haloex::grid::{Axis, Grid, RankOrder};
+use haloex::mpi::Comm;
 use haloex::{Context, Element, Halo, Op, Plan, Result, Ring, Transport};
 
 use crate::array::Array;
@@ -86,6 +87,15 @@ impl Front {
     /// A front with a context of its own, after one round, so that a ring has met its neighbours.
     pub fn new(job: &Job, kind: Kind, count: usize) -> Self {
         let mut front = Self::try_new(job, &job.context(), kind, count).unwrap();
+        front.run(1);
+        front
+    }
+
+    /// As [`Front::new`], for a ring that borrows `comm`.
+    pub fn ring_on(job: &Job, comm: &Comm, count: usize) -> Self {
+        let mut front = Self::try_new(job, &job.context(), Kind::Ring, count).unwrap();
+        let comm = Comm::from_fortran(comm.to_fortran()).unwrap();
+        front.handle = Handle::Ring(Ring::new(comm, job.fresh_tag(), Element::F64, job.memory).unwrap());
         front.run(1);
         front
     }

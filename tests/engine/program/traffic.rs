@@ -1,5 +1,7 @@
 //! haloex beside the solver's own MPI messages.
 
+use std::mem::ManuallyDrop;
+
 use haloex::mpi::Comm;
 use haloex::{Element, Ring, Status, Transport};
 
@@ -117,9 +119,11 @@ fn a_wildcard_receive_that_takes_a_rings_values_is_named(job: &Job) -> Outcome {
         if ![Transport::Mpi, Transport::Staged].contains(&transport) {
             return;
         }
-        for count in [1, COUNTS[0], 5000] {
-            let mut ring = Front::new(job, Kind::Ring, count);
-            let receive = (job.rank == 0).then(|| Receive::wildcard(&job.world));
+        for count in [5000, 1, COUNTS[0]] {
+            // A failed ring may leave a message behind, which the next wildcard receive would take.
+            let comm = ManuallyDrop::new(job.world.duplicate().unwrap());
+            let mut ring = Front::ring_on(job, &comm, count);
+            let receive = (job.rank == 0).then(|| Receive::wildcard(&comm));
             job.barrier();
             if job.rank == 0 {
                 assert_fails(ring.attempt(), Status::Mismatch, &["rank 1", "MPI_ANY_TAG"]);
