@@ -6,6 +6,11 @@ haloex_add_mpi_test(NAME faults_on_the_host_break_no_guarantee
   COMMAND fault_tests host --scenarios 60 --seconds 3 RANKS 3 ENV ${yield})
 haloex_add_mpi_test(NAME faults_on_the_gpu_break_no_guarantee
   COMMAND fault_tests device --scenarios 30 --seconds 3 RANKS 3 ENV ${yield} LABELS device)
+if(HALOEX_NVSHMEM)
+  haloex_add_mpi_test(NAME faults_over_nvshmem_break_no_guarantee
+    COMMAND fault_tests device --nvshmem --scenarios 60 --seconds 20 RANKS 4
+    ENV ${yield} "HALOEX_NVSHMEM_PLUGIN=${HALOEX_LIBRARY_DIR}/libhaloex_nvshmem.so" LABELS device)
+endif()
 
 # A short message would pass for a later ring's, and a longer one is read from the array when the receiver asks.
 foreach(entries IN ITEMS 10 5000)

@@ -14,6 +14,8 @@ pub struct Job {
     pub size: usize,
     pub gpu: Option<&'static DeviceContext>,
     pub simulated: bool,
+    /// Whether all scenarios run over `nvshmem`, which ranks that share a GPU must be launched for.
+    pub over_nvshmem: bool,
     stream: Option<OwnedStream>,
 }
 
@@ -21,7 +23,7 @@ pub struct Job {
 pub type Way = (&'static str, &'static str);
 
 impl Job {
-    pub fn start(on_device: bool) -> haloex::Result<Self> {
+    pub fn start(on_device: bool, over_nvshmem: bool) -> haloex::Result<Self> {
         let gpu = on_device.then(|| DeviceContext::select(0)).transpose()?;
         mpi::initialize(true).unwrap();
         let world = Comm::world().unwrap();
@@ -32,6 +34,7 @@ impl Job {
             world,
             gpu,
             simulated: on_device && FAIL_NTH.is_some(),
+            over_nvshmem,
             stream: gpu.map(|gpu| OwnedStream::new(gpu).unwrap()),
         })
     }
@@ -54,6 +57,7 @@ impl Job {
             &[("ipc", "stream"), ("ipc", "kernel"), ("staged", "auto"), ("mpi", "auto")];
         match self.gpu {
             None => &[("shm", "auto"), ("mpi", "auto")],
+            Some(_) if self.over_nvshmem => &[("nvshmem", "auto")],
             Some(_) => &ON_DEVICE[..if self.mpi_reads_device_memory() { 4 } else { 3 }],
         }
     }

@@ -51,6 +51,9 @@ struct Options {
     /// Passes over the scenarios of other fronts.
     #[arg(long)]
     front: Option<Front>,
+    /// Runs over `nvshmem` alone, which needs its plug-in and real GPUs.
+    #[arg(long)]
+    nvshmem: bool,
     /// Ends with a scenario in which a rank is killed.
     #[arg(long)]
     kill: bool,
@@ -160,14 +163,23 @@ impl Campaign {
 
 fn main() {
     let options = Options::parse();
-    let job = Job::start(options.memory == "device").unwrap_or_else(|why| {
+    let job = Job::start(options.memory == "device", options.nvshmem).unwrap_or_else(|why| {
         println!("skipped: {why}");
         std::process::exit(77)
     });
+    if job.over_nvshmem && (job.simulated || !job.gpu.is_some_and(|gpu| gpu.mps)) {
+        println!("skipped: NVSHMEM needs a real GPU, which these ranks share under MPS");
+        job.world.barrier().unwrap();
+        haloex::mpi::finalize().unwrap();
+        std::process::exit(77)
+    }
     watch::start();
     let mut campaign = Campaign { job, verbose: options.verbose, counts: BTreeMap::new(), broken: 0 };
     let (started, segments_before) = (Instant::now(), campaign.segments_at_rest());
-    let is_wanted = |front: &Front| options.front.is_none_or(|wanted| wanted == *front);
+    let is_wanted = |front: &Front| {
+        let may_use_nvshmem = !matches!(front, Front::Ring | Front::Allreduce);
+        options.front.is_none_or(|wanted| wanted == *front) && (may_use_nvshmem || !options.nvshmem)
+    };
     for way in 0..campaign.job.ways().len() {
         for front in FRONTS.into_iter().filter(is_wanted) {
             let plain = Scenario::plain(&campaign.job, front, way, options.entries);

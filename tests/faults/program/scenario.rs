@@ -54,6 +54,7 @@ pub struct Scenario {
     pub front: Front,
     /// One of [`Job::ways`], or none if the victim alone refuses the transport that needs shared memory.
     pub way: Option<usize>,
+    pub over_nvshmem: bool,
     /// The most entries in one message.
     pub entries: usize,
     pub components: usize,
@@ -95,7 +96,10 @@ impl Scenario {
         let mut scenario = Self {
             seed,
             front,
-            way: Some(random.usize(..=job.ways().len())).filter(|way| *way < job.ways().len()),
+            way: Some(random.usize(..=job.ways().len()))
+                .filter(|way| *way < job.ways().len())
+                .or(job.over_nvshmem.then_some(0)),
+            over_nvshmem: job.over_nvshmem,
             entries: match random.u32(..240) {
                 0..4 if front == Front::Ring => COPIED_ONCE,
                 0..2 if front == Front::Grid && job.gpu.is_none() => COPIED_ONCE,
@@ -154,6 +158,8 @@ impl Scenario {
     pub fn needs_timeout(&self) -> bool {
         match (self.fault, self.step) {
             (Fault::TimesOut | Fault::FallsSilent, _) => true,
+            // A peer over `nvshmem` is not told that a rank has left.
+            (Fault::Frees | Fault::LacksHostMemory, Step::Round(_)) if self.over_nvshmem => true,
             // A ring meets its neighbours in its first round, and until then has nobody to tell.
             (Fault::Frees, Step::Round(round)) => round == 0 && self.front == Front::Ring,
             (Fault::LacksHostMemory | Fault::LacksDeviceMemory, Step::Create) => self.front == Front::Ring,
