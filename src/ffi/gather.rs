@@ -147,18 +147,20 @@ unsafe fn run(
                 || element_of(u, count),
                 |element| Ok(Number { element, is_complex: gather.is_complex }),
             )?;
-            let u = components.field(element, gather.length(), u, count, &mut room);
+            let mut u = components.field(element, gather.length(), u, count, &mut room);
+            // As for a plan, the field is used where it was built.
+            let u = u.as_mut().map_err(|error| error.clone())?;
             let stream = Stream::from_raw(stream);
-            u.and_then(|mut u| match call {
+            match call {
                 GatherCall::Begin { op, direction, event } => {
                     let after = (!event.is_null()).then(|| Event::from_raw(event));
-                    gather.begin(&u, op.try_into()?, direction.try_into()?, stream, after)
+                    gather.begin(u, op.try_into()?, direction.try_into()?, stream, after)
                 }
-                GatherCall::End => gather.end(&mut u, stream),
+                GatherCall::End => gather.end(u, stream),
                 GatherCall::Exchange { op, direction } => {
-                    gather.exchange(&mut u, op.try_into()?, direction.try_into()?, stream)
+                    gather.exchange(u, op.try_into()?, direction.try_into()?, stream)
                 }
-            })
+            }
         })
     })
 }

@@ -125,21 +125,23 @@ unsafe fn run(
         // and event.
         handle::with(plan, |plan| unsafe {
             let mut room = ARRAY_ROOM;
-            let u = components.field(
+            let mut u = components.field(
                 Number { element: plan.options().element, is_complex: plan.is_complex },
                 plan.length(),
                 u,
                 count,
                 &mut room,
             );
+            // The field is used where it was built, since a copy of it would stall on the stores that built it.
+            let u = u.as_mut().map_err(|error| error.clone())?;
             let stream = Stream::from_raw(stream);
-            u.and_then(|mut u| match call {
+            match call {
                 PlanCall::Begin(event) => {
-                    plan.begin(&u, stream, (!event.is_null()).then(|| Event::from_raw(event)))
+                    plan.begin(u, stream, (!event.is_null()).then(|| Event::from_raw(event)))
                 }
-                PlanCall::End(op) => plan.end(&mut u, op.try_into()?, stream),
-                PlanCall::Exchange(op) => plan.exchange(&mut u, op.try_into()?, stream),
-            })
+                PlanCall::End(op) => plan.end(u, op.try_into()?, stream),
+                PlanCall::Exchange(op) => plan.exchange(u, op.try_into()?, stream),
+            }
         })
     })
 }

@@ -121,12 +121,27 @@ impl Pass<'_> {
         }
     }
 
+    /// Dense arrays get a function of their own, which leaves their loops enough registers.
+    ///
     /// # Safety
     /// As for [`HostPasses::run`].
-    #[inline(never)]
+    #[inline(always)]
     unsafe fn run<T: Point, const STAGE: u8, const OP: i32>(&self) {
-        let (op, table, is_dense) =
-            (const { Op::ALL[OP as usize - 1] }, &self.passes.table, self.u.is_dense());
+        // SAFETY: these calls have the same conditions.
+        unsafe {
+            if self.u.is_dense() {
+                self.walk::<T, STAGE, OP, true>()
+            } else {
+                self.walk::<T, STAGE, OP, false>()
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`HostPasses::run`], and `DENSE` must say whether the field is.
+    #[inline(never)]
+    unsafe fn walk<T: Point, const STAGE: u8, const OP: i32, const DENSE: bool>(&self) {
+        let (op, table) = (const { Op::ALL[OP as usize - 1] }, &self.passes.table);
         for batch in self.batches.iter().rev() {
             let size = batch.shape.size as usize;
             let points = &table.points[batch.first as usize..][..batch.count as usize * size];
@@ -138,7 +153,7 @@ impl Pass<'_> {
                 // SAFETY: the table's points are inside `u`, and a shared batch's slots among the partial results.
                 unsafe {
                     // The shapes that meshes are made of get loops whose lengths the compiler knows.
-                    if is_dense {
+                    if DENSE {
                         let start = self.u.component::<HostAddress>(component).pointer::<T>();
                         let entry = |point: u32| start.wrapping_add(point as usize);
                         let walk = Walk::<T, _, STAGE> { points, entry, partials, op };
