@@ -31,10 +31,13 @@ fn lane(job: &Job, web: &Web, transports: &str) -> Lane {
 }
 
 fn on_both_paths(job: &Job, test: impl Fn()) -> Outcome {
-    on_both_paths_of(job, &job.context(), test)
+    start(job, &job.context())?;
+    by_stores_and_by_puts(test);
+    Ok(())
 }
 
-fn on_both_paths_of(job: &Job, context: &Context, test: impl Fn()) -> Outcome {
+/// Starts NVSHMEM on the context's ranks.
+fn start(job: &Job, context: &Context) -> Outcome {
     job.needs_gpu().and(job.needs_peers())?;
     if job.time_sliced() || job.simulated {
         return Err(Skipped("needs real GPUs that ranks do not take turns on"));
@@ -47,11 +50,14 @@ fn on_both_paths_of(job: &Job, context: &Context, test: impl Fn()) -> Outcome {
         assert!(!is_named && error.message().contains("libhaloex_nvshmem.so: cannot open"), "{error}");
         return Err(Skipped("haloex was built without its NVSHMEM plug-in"));
     }
+    Ok(())
+}
+
+fn by_stores_and_by_puts(test: impl Fn()) {
     for put in ["0", "1"] {
         let _settings = job::set(&[("NVSHMEM_PUT", put)]);
         test();
     }
-    Ok(())
 }
 
 fn run_with_a_late_rank(job: &Job, lane: &mut Lane, rounds: usize, mut common: Rng) {
@@ -102,12 +108,21 @@ fn nvshmem_serves_each_half_of_a_job(job: &Job) -> Outcome {
     }
     let half = Comm::world().unwrap().split(job.rank as i32 % 2).unwrap();
     let options = PlanOptions { transports: Some("nvshmem".into()), ..job.plan_options(Element::F64, 3) };
-    on_both_paths_of(job, &Context::new(&half).unwrap(), || {
+    // As it starts, NVSHMEM queries the MPS daemon, and ends the process if that fails. So the halves take turns.
+    let mut started = Ok(());
+    for turn in 0..2 {
+        if job.rank % 2 == turn {
+            started = start(job, &Context::new(&half).unwrap());
+        }
+        job.barrier();
+    }
+    started?;
+    by_stores_and_by_puts(|| {
         let web = Web::shared(half.size() as usize, 3000);
         let mut lane: Lane = Lane::new(job, &Context::new(&half).unwrap(), web, &options);
         lane.assert_transports(|_| Transport::Nvshmem);
         lane.run(100);
-    })?;
+    });
     let whole_job = Plan::new(&job.context(), 2, Web::shared(job.size, 1).peers(job.rank), &options);
     job::assert_fails(whole_job, Status::Unreachable, &["started on other ranks"]);
     Ok(())
