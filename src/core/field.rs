@@ -12,8 +12,8 @@ use super::error::{Result, ensure};
 use super::limits::{MAX_COMPONENTS, MAX_SEPARATE_ARRAYS};
 use super::strand::Strand;
 
-/// Everything that the checks of a field depend on. A field with an equal identity need not be checked again.
-pub(crate) type Identity = (Array, [usize; 4], Number);
+/// Where a field lies, in plain words, which are quicker to keep and compare than enums are.
+pub(crate) type Identity = [usize; 6];
 
 /// An array with one or more components, or an array for each, borrowed for one call.
 #[derive(Debug)]
@@ -353,14 +353,20 @@ impl<'a> Field<'a> {
         })
     }
 
-    /// Only a field that is one array has an identity.
+    /// The step of separate arrays is given as 0, which no single array has.
     #[inline(always)]
-    pub(crate) fn identity(&self) -> Option<Identity> {
-        self.separate.is_empty().then_some((
-            self.whole,
-            [self.stride, self.step, self.skipped, self.components],
-            self.number,
-        ))
+    pub(crate) fn identity(&self) -> Identity {
+        let Array { start, size, section } = self.whole;
+        let section = section.map_or(0, |section| std::ptr::from_ref(section).addr());
+        let step = if self.separate.is_empty() { self.step } else { 0 };
+        [start, size.unwrap_or(usize::MAX), section, self.stride, step, self.skipped]
+    }
+
+    /// Whether this is the one array that had `identity`. Separate arrays are never known again.
+    #[inline(always)]
+    pub(crate) fn has_identity(&self, identity: &Identity) -> bool {
+        let differences = self.identity().into_iter().zip(identity).map(|(now, before)| now ^ before);
+        self.separate.is_empty() && differences.fold(0, |all, difference| all | difference) == 0
     }
 }
 

@@ -18,8 +18,9 @@ use crate::sys::os;
 pub(crate) struct Admitted {
     components: usize,
     present: u64,
-    number: Number,
-    identity: Option<Identity>,
+    /// The code of the array's [`Number`].
+    number: i32,
+    identity: Identity,
 }
 
 /// Checks that `u` suits a `noun` with these options, which uses `reach` entries of each component, and that it suits
@@ -36,7 +37,7 @@ pub(crate) fn admit(
         Admitted {
             components: u.given_components(),
             present: u.present(),
-            number: u.number(),
+            number: u.number().code(),
             identity: u.identity(),
         },
         options.max_components >> u32::from(u.number().is_complex),
@@ -48,19 +49,22 @@ pub(crate) fn admit(
         "components is {components} but the {noun} was made for at most {most}; raise max_components"
     );
     if let Some(Admitted { components: before, number, identity, .. }) = begun {
-        ensure!(
-            number.is_complex == u.number().is_complex,
-            InvalidArgument,
-            "u holds {} but held {number} at begin; pass the same type",
-            u.number()
-        );
+        if number != admitted.number {
+            let number = Number::try_from(number)?;
+            ensure!(
+                number.is_complex == u.number().is_complex,
+                InvalidArgument,
+                "u holds {} but held {number} at begin; pass the same type",
+                u.number()
+            );
+        }
         ensure!(
             components == before,
             InvalidArgument,
             "components is {components} but was {before} at begin; pass the same"
         );
         // Asking the driver about an array takes a good part of a small round.
-        if identity.is_some() && identity == admitted.identity {
+        if number == admitted.number && u.has_identity(&identity) {
             return Ok(admitted);
         }
     }
