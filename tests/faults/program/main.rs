@@ -163,6 +163,14 @@ impl Campaign {
 
 fn main() {
     let options = Options::parse();
+    let is_wanted = |front: &Front| {
+        let may_use_nvshmem = !matches!(front, Front::Ring | Front::Allreduce);
+        options.front.is_none_or(|wanted| wanted == *front) && (may_use_nvshmem || !options.nvshmem)
+    };
+    assert!(
+        FRONTS.iter().any(is_wanted),
+        "that --front never uses nvshmem; leave out one of the two options"
+    );
     let job = Job::start(options.memory == "device", options.nvshmem).unwrap_or_else(|why| {
         println!("skipped: {why}");
         std::process::exit(77)
@@ -176,10 +184,6 @@ fn main() {
     watch::start();
     let mut campaign = Campaign { job, verbose: options.verbose, counts: BTreeMap::new(), broken: 0 };
     let (started, segments_before) = (Instant::now(), campaign.segments_at_rest());
-    let is_wanted = |front: &Front| {
-        let may_use_nvshmem = !matches!(front, Front::Ring | Front::Allreduce);
-        options.front.is_none_or(|wanted| wanted == *front) && (may_use_nvshmem || !options.nvshmem)
-    };
     for way in 0..campaign.job.ways().len() {
         for front in FRONTS.into_iter().filter(is_wanted) {
             let plain = Scenario::plain(&campaign.job, front, way, options.entries);
